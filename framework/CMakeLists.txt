@@ -22,13 +22,16 @@ add_library(backplane SHARED
   loading/plugin.cpp
   machine.cpp
   operations/conv.cpp
+  operations/conv_eager.cpp
   operations/copy.cpp
   operations/heat.cpp
   operations/operation.cpp
   operations/plan_state.cpp
+  operations/tuning.cpp
   operations/validation.cpp
   report/conclusion.cpp
   report/json.cpp
+  report/profile_json.cpp
   report/result.cpp
   stop.cpp
   tensor/array.cpp

@@ -6,7 +6,9 @@ find_package(ZLIB REQUIRED)
 
 add_library(backplane_solvers SHARED
   conv/error.cpp
+  conv/gradient_error.cpp
   conv/layer.cpp
+  conv/oracle.cpp
   conv/workload.cpp
   heat/events.cpp
   heat/health.cpp

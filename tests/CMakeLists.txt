@@ -15,7 +15,8 @@ endfunction()
 
 add_subdirectory(mocks)
 
-add_library(test_support STATIC solvers/heat/textbook.cpp support/backends.cpp support/surroundings.cpp)
+add_library(test_support STATIC
+  plugins/conv_cases.cpp solvers/heat/textbook.cpp support/backends.cpp support/surroundings.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC Backplane::solvers GTest::gtest)
 target_compile_definitions(test_support PUBLIC $<$<BOOL:${BACKPLANE_SANITIZE}>:BACKPLANE_SANITIZE>)
@@ -25,6 +26,7 @@ add_dependencies(test_support backplane_plugins mock_plugins)
 
 # One suite for every backend that is present, BACKPLANE_PLUGIN_PATH included.
 backplane_add_test(backend_tests
+  plugins/conv_gradient_test.cpp
   plugins/conv_test.cpp
   plugins/copy_test.cpp
   plugins/heat_test.cpp

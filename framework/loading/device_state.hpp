@@ -32,6 +32,12 @@ class DeviceState {
     plugin_.call(function, handle_, arguments...);
   }
 
+  /// One of plugin.h's optional tables, or null.
+  template <class Table>
+  [[nodiscard]] const Table* find_table(const char* name) const {
+    return table().find_table ? static_cast<const Table*>(table().find_table(handle_, name)) : nullptr;
+  }
+
   void synchronize() const {
     if (has_queue()) call(&bp_plugin::synchronize);
   }
@@ -42,6 +48,7 @@ class DeviceState {
   const bp_address_table* const addresses;  ///< null if buffers are opaque
   const bool host_accessible;
   std::int64_t allocated_bytes = 0;
+  std::int64_t peak_allocated_bytes = 0;  ///< since measure() last reset it
   PlanCache plans;
 
  private:

@@ -65,35 +65,98 @@ void validate_precision(detail::ValidOperation& operation, Type type) {
   }
 }
 
-}  // namespace
-
-void detail::validate_conv(ValidOperation& operation) {
+// What the three passes share. Each names the tensors in its own way.
+void validate_geometry(detail::ValidOperation& operation, const char* names, const Layout& x, const Layout& w,
+                       const Layout& y) {
   operation.takes_steps = false;
-  const Layout& x = operation.input("x");
-  const Layout& w = operation.input("w");
-  const Layout& y = operation.output("y");
-  const Layout* bias = operation.optional_input("bias");
   if (!is_floating_point(x.type) || w.type != x.type || y.type != x.type) {
-    operation.refuse("x, w and y are {}, {} and {}; they must have one floating-point type",
-                     to_string(x.type), to_string(w.type), to_string(y.type));
+    operation.refuse("{} are {}, {} and {}; they must have one floating-point type", names, to_string(x.type),
+                     to_string(w.type), to_string(y.type));
   }
   require_matching(x.shape, w.shape, operation.take("groups", Integers{1})[0]);
   if (y.rank() != x.rank() || y.shape[0] != x.shape[0] || y.shape[1] != w.shape[0]) {
     operation.refuse("y is {}; it must have the rank of x and begin with {}, {}", to_string(y.shape),
                      x.shape[0], w.shape[0]);
   }
-  if (bias && (bias->type != x.type || bias->shape != Dims{w.shape[0]})) {
-    operation.refuse("bias is {}; it must be {} [{}]", to_string(*bias), to_string(x.type), w.shape[0]);
-  }
   const auto axes = static_cast<std::size_t>(x.rank() - 2);
   require_range("stride", operation.take("stride", Integers(axes, 1)), 1);
   require_range("dilation", operation.take("dilation", Integers(axes, 1)), 1);
   require_range("padding", operation.take("padding", Integers(axes, 0)), -largest_parameter);
   validate_precision(operation, x.type);
+  validate_tuning(operation);
+}
+
+void require_if_present(const detail::ValidOperation& operation, const char* name, const Layout* layout,
+                        Type type, const Dims& shape) {
+  if (layout && (layout->type != type || layout->shape != shape)) {
+    operation.refuse("{} is {}; it must be {} {}", name, to_string(*layout), to_string(type),
+                     to_string(shape));
+  }
+}
+
+// An operation with its attributes, and no operand yet.
+Operation describe(const char* name, const Operand& x, const Operand& w, const Operand& y,
+                   const ConvOptions& options) {
+  const Dims shape = conv_shape(x.layout.shape, w.layout.shape, options);
+  const bool forward = std::string_view(name) == "conv";
+  if (y.layout.shape != shape) {
+    refuse(fmt::format("{} is {}, but these options give {}", forward ? "y" : "dy", to_string(y.layout.shape),
+                       to_string(shape)));
+  }
+  const int axes = shape.size() - 2;
+  Operation operation{.name = name,
+                      .attributes = {
+                          {"stride", per_axis("stride", options.stride, axes, 1)},
+                          {"dilation", per_axis("dilation", options.dilation, axes, 1)},
+                          {"padding", per_axis("padding", options.padding, axes, 0)},
+                          {"groups", Integers{options.groups}},
+                          {"accumulate", to_string(options.accumulate)},
+                          {"math", options.math == Math::tf32 ? "tf32" : "strict"},
+                      }};
+  if (forward) {
+    operation.attributes.emplace("activation", options.activation == Activation::relu ? "relu" : "none");
+  } else if (options.activation != Activation::none) {
+    refuse("a gradient takes no activation; apply the activation's own gradient to dy first");
+  }
+  detail::add_tuning(operation.attributes, options.tuning);
+  return operation;
+}
+
+void add_input(Operation& operation, const char* name, std::optional<Operand> operand) {
+  if (operand) operation.operands.emplace_back(std::move(*operand)).name = name;
+}
+
+void add_output(Operation& operation, const char* name, std::optional<Operand> operand) {
+  if (operand) operand->role = Role::output;
+  add_input(operation, name, std::move(operand));
+}
+
+}  // namespace
+
+void detail::validate_conv(ValidOperation& operation) {
+  const Layout& x = operation.input("x");
+  const Layout& w = operation.input("w");
+  const Layout& y = operation.output("y");
+  validate_geometry(operation, "x, w and y", x, w, y);
+  require_if_present(operation, "bias", operation.optional_input("bias"), y.type, {y.shape[1]});
+  require_if_present(operation, "residual", operation.optional_input("residual"), y.type, y.shape);
   const auto activation = operation.take<std::string>("activation", "none");
   if (activation != "none" && activation != "relu") {
     operation.refuse("the activation is '{}'; use none or relu", activation);
   }
+}
+
+void detail::validate_conv_data_gradient(ValidOperation& operation) {
+  const Layout& dy = operation.input("dy");
+  const Layout& w = operation.input("w");
+  validate_geometry(operation, "dx, w and dy", operation.output("dx"), w, dy);
+}
+
+void detail::validate_conv_weights_gradient(ValidOperation& operation) {
+  const Layout& x = operation.input("x");
+  const Layout& dy = operation.input("dy");
+  validate_geometry(operation, "x, dw and dy", x, operation.output("dw"), dy);
+  require_if_present(operation, "dbias", operation.optional_output("dbias"), dy.type, {dy.shape[1]});
 }
 
 Dims conv_shape(const Dims& x, const Dims& w, const ConvOptions& options) {
@@ -119,50 +182,30 @@ Dims conv_shape(const Dims& x, const Dims& w, const ConvOptions& options) {
 }
 
 Operation conv_operation(ConvOperands operands, const ConvOptions& options) {
-  const Dims shape = conv_shape(operands.x.layout.shape, operands.w.layout.shape, options);
-  if (operands.y.layout.shape != shape) {
-    refuse(fmt::format("y is {}, but these options give {}", to_string(operands.y.layout.shape),
-                       to_string(shape)));
-  }
-  const int axes = shape.size() - 2;
-  Operation operation{.name = "conv",
-                      .attributes = {
-                          {"stride", per_axis("stride", options.stride, axes, 1)},
-                          {"dilation", per_axis("dilation", options.dilation, axes, 1)},
-                          {"padding", per_axis("padding", options.padding, axes, 0)},
-                          {"groups", Integers{options.groups}},
-                          {"accumulate", to_string(options.accumulate)},
-                          {"math", options.math == Math::tf32 ? "tf32" : "strict"},
-                          {"activation", options.activation == Activation::relu ? "relu" : "none"},
-                      }};
-  operands.y.role = Role::output;
-  operation.operands.emplace_back(std::move(operands.x)).name = "x";
-  operation.operands.emplace_back(std::move(operands.w)).name = "w";
-  if (operands.bias) operation.operands.emplace_back(std::move(*operands.bias)).name = "bias";
-  operation.operands.emplace_back(std::move(operands.y)).name = "y";
+  Operation operation = describe("conv", operands.x, operands.w, operands.y, options);
+  add_input(operation, "x", std::move(operands.x));
+  add_input(operation, "w", std::move(operands.w));
+  add_input(operation, "bias", std::move(operands.bias));
+  add_input(operation, "residual", std::move(operands.residual));
+  add_output(operation, "y", std::move(operands.y));
   return operation;
 }
 
-Tensor conv(const Tensor& x, const Tensor& w, const Tensor& bias, const ConvOptions& options) {
-  const Dims shape = conv_shape(x.shape(), w.shape(), options);
-  const bool channels_last = x.shape()[1] > 1 && x.strides()[1] == 1;
-  const Layout layout =
-      channels_last ? Layout::channels_last(x.type(), shape) : Layout::dense(x.type(), shape);
-  ConvOperands operands{.x = Operand::of("x", x), .w = Operand::of("w", w), .y = {.layout = layout}};
-  if (bias) operands.bias = Operand::of("bias", bias);
-  const Plan plan = conv_operation(std::move(operands), options).cached_plan(x.device());
-
-  Tensor y = Tensor::allocate(x.device(), layout);
-  if (bias) {
-    plan.execute({x, w, bias, y});
-  } else {
-    plan.execute({x, w, y});
-  }
-  return y;
+Operation conv_data_gradient_operation(ConvDataGradientOperands operands, const ConvOptions& options) {
+  Operation operation = describe("conv_data_gradient", operands.dx, operands.w, operands.dy, options);
+  add_input(operation, "dy", std::move(operands.dy));
+  add_input(operation, "w", std::move(operands.w));
+  add_output(operation, "dx", std::move(operands.dx));
+  return operation;
 }
 
-Tensor conv(const Tensor& x, const Tensor& w, const ConvOptions& options) {
-  return conv(x, w, Tensor(), options);
+Operation conv_weights_gradient_operation(ConvWeightsGradientOperands operands, const ConvOptions& options) {
+  Operation operation = describe("conv_weights_gradient", operands.x, operands.dw, operands.dy, options);
+  add_input(operation, "x", std::move(operands.x));
+  add_input(operation, "dy", std::move(operands.dy));
+  add_output(operation, "dw", std::move(operands.dw));
+  add_output(operation, "dbias", std::move(operands.dbias));
+  return operation;
 }
 
 }  // namespace backplane

@@ -49,6 +49,10 @@ Support Operation::supports(const Device& device) const {
   return detail::supports(device.state(), {*this, device});
 }
 
+std::vector<Algorithm> Operation::algorithms(const Device& device) const {
+  return detail::algorithms(device.state(), {*this, device});
+}
+
 Plan Operation::prepare(const Device& device) const {
   return {device, std::make_shared<detail::PlanState>(device.state(), detail::ValidOperation(*this, device))};
 }

@@ -54,6 +54,26 @@ Support supports(DeviceState& device, const ValidOperation& operation) {
   return {};
 }
 
+std::vector<Algorithm> algorithms(DeviceState& device, const ValidOperation& operation) {
+  const auto lock = device.lock();
+  const auto* table = device.find_table<bp_algorithm_table>(BP_ALGORITHM_TABLE);
+  if (!table || operation.empty()) {
+    if (const Support support = supports(device, operation); !support)
+      throw Unsupported(fmt::format("{}: {}", device.info.backend, support.reason));
+    return {};
+  }
+  std::vector<Algorithm> found;
+  const bp_properties sink{sizeof sink, &found,
+                           [](void* context, const char* name, const char* notes) noexcept {
+                             static_cast<std::vector<Algorithm>*>(context)->push_back({name, notes});
+                           }};
+  const ContractOperation stated(operation, Constants::without_data);
+  ErrorSlot error;
+  const bp_status status = table->list(device.handle(), stated.get(), &sink, error.get());
+  if (status != BP_OK) error.raise(status, device.info.backend);
+  return found;
+}
+
 PlanState::PlanState(DeviceState& device, ValidOperation operation)
     : device_(device), operation_(std::move(operation)) {
   for (const Operand& operand : operation_.operands) {
@@ -102,6 +122,10 @@ void PlanState::prepare() {
   device_.synchronize();
 
   workspace_bytes_ = static_cast<std::int64_t>(info.workspace_bytes);
+  if (const auto limit = operation_.workspace_limit; limit && workspace_bytes_ > *limit) {
+    throw Unsupported(fmt::format("{}: needs a workspace of {} bytes, and the limit is {}",
+                                  device_.info.backend, workspace_bytes_, *limit));
+  }
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     Operand& operand = operation_.operands[i];
     if (chosen[i] == operand.layout.strides) continue;

@@ -45,7 +45,8 @@ class PlanState {
   std::vector<const bp_tensor*> tensor_pointers_;
 };
 
-/// Asks the plugin.
+/// These ask the plugin.
 Support supports(DeviceState& device, const ValidOperation& operation);
+std::vector<Algorithm> algorithms(DeviceState& device, const ValidOperation& operation);
 
 }  // namespace backplane::detail

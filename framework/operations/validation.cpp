@@ -39,6 +39,8 @@ ValidOperation::ValidOperation(Operation operation) : Operation(std::move(operat
     settle_layout(operand, *this);
   }
   if (name == "conv") validate_conv(*this);
+  if (name == "conv_data_gradient") validate_conv_data_gradient(*this);
+  if (name == "conv_weights_gradient") validate_conv_weights_gradient(*this);
   if (name == "copy") validate_copy(*this);
   if (name == "heat") validate_heat(*this);
 }
@@ -67,6 +69,13 @@ const Layout& ValidOperation::input(const std::string& operand) const {
   const Layout* layout = optional_input(operand);
   if (!layout) refuse("the input '{}' is missing", operand);
   return *layout;
+}
+
+const Layout* ValidOperation::optional_output(const std::string& operand) const {
+  const auto found = std::ranges::find(operands, operand, &Operand::name);
+  if (found == operands.end()) return nullptr;
+  if (found->role != Role::output) refuse("{} must be an output", operand);
+  return &found->layout;
 }
 
 const Layout& ValidOperation::output(const std::string& operand) const {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <backplane/error.hpp>
 #include <backplane/operation.hpp>
+#include <backplane/tuning.hpp>
 #include <string>
 #include <variant>
 
@@ -28,6 +29,7 @@ struct ValidOperation : Operation {
 
   [[nodiscard]] const Layout* optional_input(const std::string& operand) const;
   [[nodiscard]] const Layout& input(const std::string& operand) const;
+  [[nodiscard]] const Layout* optional_output(const std::string& operand) const;
   [[nodiscard]] const Layout& output(const std::string& operand) const;
 
   /// The attribute, which must be of the kind and length of `fallback`. Erases it if it equals that.
@@ -49,10 +51,17 @@ struct ValidOperation : Operation {
 
   /// False for the built-in operations but heat. What another operation takes is up to its plugin.
   bool takes_steps = true;
+  std::optional<std::int64_t> workspace_limit;  ///< in bytes, which the framework holds the plan to
 };
 
 void validate_conv(ValidOperation& operation);
+void validate_conv_data_gradient(ValidOperation& operation);
+void validate_conv_weights_gradient(ValidOperation& operation);
 void validate_copy(ValidOperation& operation);
 void validate_heat(ValidOperation& operation);
+
+/// The attributes that a Tuning becomes, for the operations that take one.
+void add_tuning(Attributes& attributes, const Tuning& tuning);
+void validate_tuning(ValidOperation& operation);
 
 }  // namespace backplane::detail

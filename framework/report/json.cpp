@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "report/profile_json.hpp"
+
 namespace backplane {
 namespace detail {
 namespace {
@@ -15,6 +17,18 @@ Json write_init(const Initialization& init) {
     json[phase.name] = (init.*phase.time).count();
   json["total"] = init.total().count();
   return json;
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json write_sampling(const Sampling& sampling) {
+  return {{"ending", to_string(sampling.ending)},
+          {"timer", sampling.timer == Sampling::Timer::device ? "device" : "host"},
+          {"warm_up", sampling.warm_up},
+          {"batch", sampling.batch}};
 }
 
 Json write_iteration(const Measurement& measurement) {
@@ -36,17 +50,24 @@ Json write_measurement(const Measurement& m) {
   constexpr double largest = std::numeric_limits<double>::max();
   Json init = write_init(m.init);
   if (m.iteration.samples.empty()) init["first_run"] = nullptr;  // there was no steady run to tell it from
-  return {{"error", m.error ? Json(*m.error < largest ? *m.error : largest) : Json()},
-          {"tolerance", m.tolerance},
-          {"init_seconds", std::move(init)},
-          {"iteration_seconds", write_iteration(m)},
-          {"iterations", m.iterations},
-          {"output_seconds", m.output.count()},
-          {"other_seconds", m.other.count()},
-          {"total_seconds", m.total().count()},
-          {"projected", m.projected},
-          {"work", {{"operations", m.work.operations}, {"bytes", m.work.bytes}}},
-          {"properties", m.properties}};
+  init["low"] = m.init_interval ? Json(m.init_interval->low.count()) : Json();
+  init["high"] = m.init_interval ? Json(m.init_interval->high.count()) : Json();
+  return {
+      {"error", m.error ? Json(*m.error < largest ? *m.error : largest) : Json()},
+      {"tolerance", m.tolerance},
+      {"init_seconds", std::move(init)},
+      {"iteration_seconds", write_iteration(m)},
+      {"iterations", m.iterations},
+      {"output_seconds", m.output.count()},
+      {"other_seconds", m.other.count()},
+      {"total_seconds", m.total().count()},
+      {"projected", m.projected},
+      {"work", {{"operations", m.work.operations}, {"bytes", m.work.bytes}}},
+      {"properties", m.properties},
+      {"sampling", m.sampling ? write_sampling(*m.sampling) : Json()},
+      {"peak_memory_bytes",
+       m.memory ? Json{{"process", m.memory->process_bytes}, {"tensors", m.memory->tensor_bytes}} : Json()},
+      {"warnings", m.warnings}};
 }
 
 Seconds read_seconds(const Json& json) { return Seconds(json.is_null() ? 0 : json.get<double>()); }
@@ -67,19 +88,38 @@ IterationCost read_iteration(const Json& json) {
   return cost;
 }
 
+bool has(const Json& json, const char* key) { return json.contains(key) && !json.at(key).is_null(); }
+
+Sampling read_sampling(const Json& json) {
+  Sampling sampling{.timer = json.at("timer") == "device" ? Sampling::Timer::device : Sampling::Timer::host,
+                    .warm_up = json.at("warm_up"),
+                    .batch = json.at("batch")};
+  for (const auto ending : {Sampling::Ending::precise, Sampling::Ending::budget}) {
+    if (json.at("ending") == to_string(ending)) sampling.ending = ending;
+  }
+  return sampling;
+}
+
 Measurement read_measurement(const Json& json) {
   const Json& error = json.at("error");
-  return {.init = read_init(json.at("init_seconds")),
-          .iteration = read_iteration(json.at("iteration_seconds")),
-          .iterations = json.at("iterations"),
-          .projected = json.at("projected"),
-          .iterating = read_seconds(json.at("iteration_seconds").at("total")),
-          .output = read_seconds(json.at("output_seconds")),
-          .other = read_seconds(json.at("other_seconds")),
-          .error = error.is_null() ? std::nullopt : std::optional(error.get<double>()),
-          .tolerance = json.at("tolerance"),
-          .work = {json.at("work").at("operations"), json.at("work").at("bytes")},
-          .properties = json.at("properties")};
+  Measurement m{.init = read_init(json.at("init_seconds")),
+                .iteration = read_iteration(json.at("iteration_seconds")),
+                .iterations = json.at("iterations"),
+                .projected = json.at("projected"),
+                .iterating = read_seconds(json.at("iteration_seconds").at("total")),
+                .output = read_seconds(json.at("output_seconds")),
+                .other = read_seconds(json.at("other_seconds")),
+                .error = error.is_null() ? std::nullopt : std::optional(error.get<double>()),
+                .tolerance = json.at("tolerance"),
+                .work = {json.at("work").at("operations"), json.at("work").at("bytes")},
+                .properties = json.at("properties")};
+  if (const Json& init = json.at("init_seconds"); has(init, "low"))
+    m.init_interval = {read_seconds(init.at("low")), read_seconds(init.at("high"))};
+  if (has(json, "sampling")) m.sampling = read_sampling(json.at("sampling"));
+  if (has(json, "peak_memory_bytes"))
+    m.memory = {json.at("peak_memory_bytes").at("process"), json.at("peak_memory_bytes").at("tensors")};
+  if (has(json, "warnings")) m.warnings = json.at("warnings");
+  return m;
 }
 
 Status read_status(const Json& json) {
@@ -130,6 +170,15 @@ Json write_result(const Result& result) {
   row.update(measured);
   row["first_ever_init_seconds"] = result.first_ever_init ? write_init(*result.first_ever_init) : Json();
   row["device_properties"] = result.device_properties;
+  row["repeats"] = result.repeats;
+  row["peak"] = result.peak ? Json{{"bytes_per_second", or_null(result.peak->bytes_per_second)},
+                                   {"operations_per_second", or_null(result.peak->operations_per_second)}}
+                            : Json();
+  row["sweep"] = result.sweep ? Json{{"subject", result.sweep->subject},
+                                     {"parameter", result.sweep->parameter},
+                                     {"value", result.sweep->value}}
+                              : Json();
+  row["profile"] = result.profile ? write_profile(*result.profile) : Json();
   Json& rounds = row["rounds"] = Json::array();
   for (const Measurement& round : result.rounds) rounds.push_back(write_measurement(round));
   return row;
@@ -151,6 +200,18 @@ Result read_result(const Json& row) {
   for (const Json& round : row.at("rounds")) result.rounds.push_back(read_measurement(round));
   if (const Json& first = row.at("first_ever_init_seconds"); !first.is_null())
     result.first_ever_init = read_init(first);
+  if (has(row, "repeats")) result.repeats = row.at("repeats");
+  if (has(row, "peak")) {
+    const auto rate = [&](const char* key) {
+      return has(row.at("peak"), key) ? std::optional(row.at("peak").at(key).get<double>()) : std::nullopt;
+    };
+    result.peak = {rate("bytes_per_second"), rate("operations_per_second")};
+  }
+  if (has(row, "sweep")) {
+    const Json& sweep = row.at("sweep");
+    result.sweep = {sweep.at("subject"), sweep.at("parameter"), sweep.at("value")};
+  }
+  if (has(row, "profile")) result.profile = read_profile(row.at("profile"));
   return result;
 }
 

@@ -23,7 +23,8 @@ Result Result::of(const WorkloadInfo& workload, const Device& device) {
           .threads = device.threads(),
           .backend = device.info().id(),
           .device = device.info().name,
-          .device_properties = device.info().properties};
+          .device_properties = device.info().properties,
+          .repeats = workload.repeats};
 }
 
 Result Result::of(const WorkloadInfo& workload, const Device& device, const Measurement& measurement) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <backplane/error.hpp>
 #include <backplane/text.hpp>
 
@@ -35,6 +36,7 @@ Buffer::Buffer(Device owner, std::int64_t size) : device(std::move(owner)), byte
     throw;
   }
   state.allocated_bytes += bytes;
+  state.peak_allocated_bytes = std::max(state.peak_allocated_bytes, state.allocated_bytes);
 }
 
 Buffer::~Buffer() {

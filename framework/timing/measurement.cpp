@@ -37,6 +37,11 @@ Seconds median_over(std::span<const Measurement> rounds, Part part) {
 
 }  // namespace
 
+std::string to_string(Sampling::Ending ending) {
+  if (ending == Sampling::Ending::precise) return "precise";
+  return ending == Sampling::Ending::budget ? "budget" : "count";
+}
+
 IterationCost IterationCost::of(std::vector<Seconds> samples) {
   if (samples.empty()) return {};
   std::vector<Seconds> sorted = samples;

@@ -1,5 +1,6 @@
 // NVIDIA GPUs: our own kernels for heat and copy, and cuDNN for conv.
 #include <backplane/plugin.hpp>
+#include <backplane/plugin/conv.hpp>
 #include <string>
 
 #include "conv/planner.hpp"
@@ -40,7 +41,7 @@ class Device final : public plugin::QueuedDevice {
 
   std::unique_ptr<plugin::Plan> plan(plugin::Request& request) override {
     if (request.name() == "copy") return copy::plan(queue_, request);
-    if (request.name() == "conv") return conv_->plan(request);
+    if (plugin::conv_pass(request.name())) return conv_->plan(request);
     if (request.name() == "heat") return heat::plan(queue_, request, heat_kernel_);
     request.decline_operation();
   }

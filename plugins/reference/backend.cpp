@@ -1,5 +1,6 @@
 // The oracle that other backends are checked against: plain loops on one thread, with sums in f64.
 #include <backplane/plugin.hpp>
+#include <backplane/plugin/conv.hpp>
 #include <backplane/plugin/copy.hpp>
 
 #include "plans.hpp"
@@ -10,7 +11,7 @@ namespace {
 class Device final : public plugin::HostDevice {
   std::unique_ptr<plugin::Plan> plan(plugin::Request& request) override {
     if (request.name() == "copy") return std::make_unique<plugin::HostCopyPlan>(request);
-    if (request.name() == "conv") return plan_conv(request);
+    if (plugin::conv_pass(request.name())) return plan_conv(request);
     if (request.name() == "heat") return plan_heat(request);
     request.decline_operation();
   }

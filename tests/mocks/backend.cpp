@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <backplane/plugin.hpp>
+#include <backplane/plugin/conv.hpp>
 #include <backplane/plugin/copy.hpp>
 #include <backplane/plugin/heat.hpp>
 #include <cstdlib>
@@ -158,7 +159,7 @@ class Device final : public plugin::QueuedDevice {
       return reference::plan_heat(copy);
     }
     if (request.name() == "heat" && !is("no-heat")) return reference::plan_heat(request);
-    if (request.name() == "conv" && !is("only-heat")) return reference::plan_conv(request);
+    if (plugin::conv_pass(request.name()) && !is("only-heat")) return reference::plan_conv(request);
     if (request.name() == "copy" && !is("only-heat")) return std::make_unique<plugin::HostCopyPlan>(request);
     if (request.name() == "empty") return std::make_unique<EmptyPlan>(request);
     request.decline_operation();

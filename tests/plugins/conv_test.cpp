@@ -1,49 +1,18 @@
 #include <backplane/convolution/workload.hpp>
 #include <cmath>
-#include <numeric>
 
-#include "support/backends.hpp"
-#include "support/dice.hpp"
+#include "plugins/conv_cases.hpp"
 #include "support/guarded.hpp"
 #include "support/surroundings.hpp"
 
 namespace backplane::tests {
 namespace {
 
-using Floats = std::vector<float>;
 using convolution::Format;
 using convolution::Job;
+using convolution::Pass;
 
-class Conv : public BackendTest {
- protected:
-  void SetUp() override {
-    BackendTest::SetUp();
-    if (IsSkipped()) return;
-    SKIP_UNLESS_SUPPORTED(
-        convolution::Workload({convolution::parse_descriptor("ic4ih8oc4kh3")}).supports(device()), "conv");
-  }
-
-  [[nodiscard]] Tensor filled(Type type, const Dims& shape, double value) const {
-    Tensor tensor = Tensor::allocate(device(), type, shape);
-    tensor.fill(value);
-    return tensor;
-  }
-
-  [[nodiscard]] Tensor counting(const Dims& shape) const {
-    Floats values(element_count(shape));
-    std::iota(values.begin(), values.end(), 1.0F);
-    return Tensor::from_host(device(), values, shape);
-  }
-
-  /// False if the backend declines.
-  bool expect_as_reference(const Job& job) const {  // NOLINT(modernize-use-nodiscard)
-    convolution::Workload workload(job);
-    if (!workload.supports(device())) return false;
-    workload.set_up(device());
-    EXPECT_LE(*workload.check(open_reference()), workload.info().tolerance) << workload.info().name;
-    return true;
-  }
-};
+class Conv : public ConvTest {};
 
 TEST_P(Conv, PadsEachSideAsAsked) {
   const Tensor x = counting({1, 1, 4, 4});
@@ -65,6 +34,14 @@ TEST_P(Conv, AddsTheBiasBeforeTheActivation) {
   const Tensor bias = Tensor::from_host(device(), Floats{-2, 2}, {2});
   EXPECT_EQ(conv(counting({1, 1, 3}), w, bias, {.activation = Activation::relu}).to_vector<float>(),
             (Floats{0, 0, 1, 1, 0, 0}));
+}
+
+TEST_P(Conv, AddsTheResidualBeforeTheActivation) {
+  const Tensor w = Tensor::from_host(device(), Floats{1, -1}, {2, 1, 1});
+  const Tensor bias = Tensor::from_host(device(), Floats{-3, 0}, {2});
+  EXPECT_EQ(conv(counting({1, 1, 3}), w, bias, counting({1, 2, 3}), {.activation = Activation::relu})
+                .to_vector<float>(),
+            (Floats{0, 1, 3, 3, 3, 3}));
 }
 
 TEST_P(Conv, KeepsNanThroughReluOrSaysThatItDoesNot) {
@@ -120,26 +97,8 @@ TEST_P(Conv, WritesNothingButItsOutput) {
 
 TEST_P(Conv, MatchesTheReferenceOnRandomLayers) {
   Dice dice(6);
-  for (int trial = 0; trial < 80; ++trial) {
-    Job job{.type = dice.pick({Type::f32, Type::f32, Type::f16, Type::bf16}),
-            .format = dice.pick({Format::nhwc, Format::nchw}),
-            .bias = dice.one_in(2),
-            .seed = dice.seed()};
-    ConvOptions& options = job.layer.options;
-    options.groups = dice.pick({1, 1, 2, 5});
-    options.activation = dice.pick({Activation::none, Activation::relu});
-    job.layer.w = {options.groups * dice.pick({1, 3, 16}), dice.pick({1, 3, 8})};
-    job.layer.x = {dice.integer(1, 3), options.groups * job.layer.w[1]};
-    for (std::int64_t axis = dice.integer(1, 3); axis > 0; --axis) {
-      const std::int64_t taps = dice.integer(1, 3);
-      const std::int64_t dilation = dice.pick({1, 1, 2});
-      job.layer.w.push_back(taps);
-      job.layer.x.push_back((taps - 1) * dilation + dice.integer(1, 9));
-      options.dilation.push_back(dilation);
-      options.stride.push_back(dice.integer(1, 3));
-      options.padding.push_back(dice.integer(0, taps - 1));
-      options.high_padding.push_back(dice.integer(0, taps - 1));
-    }
+  for (int trial = 0; trial < 120; ++trial) {
+    const Job job = random_conv_job(dice, Pass::forward);
     const bool ran = expect_as_reference(job);
     EXPECT_TRUE(ran || job.type != Type::f32 || !promises("conv")) << to_descriptor(job.layer);
   }
@@ -156,6 +115,46 @@ TEST_P(Conv, MatchesTheReferenceOnPublishedLayers) {
     }
   }
   EXPECT_GT(ran, 9);
+}
+
+TEST_P(Conv, ComputesVeryTallImagesAndVeryLargeBatches) {
+  for (const char* descriptor : {"mb1ic16ih70000iw5oc4kh3kw3ph1pw1", "mb70000ic2ih3oc2kh2"}) {
+    for (const Format format : {Format::nhwc, Format::nchw})
+      EXPECT_TRUE(
+          expect_as_reference({.layer = convolution::parse_descriptor(descriptor), .format = format}));
+  }
+}
+
+TEST_P(Conv, IsRightWithEachAlgorithmThatItLists) {
+  for (const Type type : {Type::f32, Type::f16}) {
+    Job job{.layer = convolution::parse_descriptor("mb2ic8ih19iw37oc16kh3kw3sh2sw2ph1pw1"), .type = type};
+    const convolution::Workload unpinned(job);
+    if (!unpinned.supports(device())) continue;
+    for (const Algorithm& algorithm : unpinned.algorithms(device())) {
+      job.layer.options.tuning.algorithm = algorithm.name;
+      EXPECT_EQ(convolution::Workload(job).set_up(device()).at("algorithm"), algorithm.name);
+      EXPECT_TRUE(expect_as_reference(job)) << algorithm.name;
+    }
+  }
+}
+
+TEST_P(Conv, MeetsEachDemandOnItsAlgorithmOrDeclines) {
+  const auto plan_with = [&](const Tuning& tuning) {
+    Job job{.layer = convolution::parse_descriptor("mb2ic16ih9oc16kh3ph1")};
+    job.layer.options.tuning = tuning;
+    return convolution::Workload(job).set_up(device());
+  };
+  EXPECT_REFUSED(Unsupported, plan_with({.algorithm = "guesswork"}), "guesswork");
+  EXPECT_REFUSED(Unsupported, plan_with({.tensor_cores = TensorCores::on}), "tensor cores");
+  EXPECT_EQ(plan_with({.tensor_cores = TensorCores::off}).at("tensor_cores"), "no");
+  EXPECT_EQ(plan_with({.deterministic = true}).at("deterministic"), "yes");
+  const std::string searched = plan_with({.search = Search::exhaustive}).at("algorithm");
+  EXPECT_EQ(plan_with({.algorithm = searched}).at("algorithm"), searched);
+  try {
+    EXPECT_EQ(plan_with({.workspace_limit = 0}).at("workspace_bytes"), "0");
+  } catch (const Unsupported& error) {
+    EXPECT_CONTAINS(std::string(error.what()), "workspace");
+  }
 }
 
 ON_EVERY_BACKEND(Conv);

@@ -40,8 +40,8 @@ Device BackendTest::open(int threads) {
 
 bool BackendTest::promises(const std::string& operation) {
   const std::string& name = GetParam();
-  if (name == "reference" || name == "cuda" || name == stand_in || name.starts_with("kokkos-")) return true;
-  if (name == "openmp") return operation != "conv";
+  if (name == "reference" || name == "cuda" || name == "openmp" || name == stand_in) return true;
+  if (name.starts_with("kokkos-")) return !operation.ends_with("_gradient");
   return name == "cpu" && operation != "heat";
 }
 

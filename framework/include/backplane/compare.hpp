@@ -22,10 +22,17 @@ void register_workload(const std::string& name, WorkloadFactory factory);
 /// main(), after register_workload(): in a worker it does the job and exits, and otherwise it returns.
 void serve_if_worker();
 
+/// One value of a swept parameter.
+struct SweepPoint {
+  double value = 0;
+  Arguments arguments;  ///< in place of each variant's of the same names
+  int threads = 0;      ///< in place of CompareOptions::threads, unless 0
+};
+
 struct CompareOptions {
   std::vector<std::string> backends;  ///< "NAME" or "NAME:INDEX"; empty is backend_names()
   int threads = 0;                    ///< 0 is default_threads()
-  int rounds = 4;                     ///< processes for each row, the first-ever start among them
+  int rounds = 4;                     ///< the least processes for each row, the first-ever start among them
   std::optional<std::int64_t> iterations;
   bool full = false;
   Seconds budget{0.5};     ///< for sampling in each process
@@ -33,6 +40,23 @@ struct CompareOptions {
   std::uint64_t seed = 0;  ///< shuffles the order within each round
   /// Called before each process, with the row's backend as the stage.
   std::function<void(const Progress&)> on_progress;
+
+  /// For each row. Until its processes have taken this long, rounds are added for as long as an interval of
+  /// its workload is wider than `precision`. With none, or with `full`, there are exactly `rounds`.
+  Seconds row_budget{0};
+  double precision = 0.02;
+  std::optional<std::int64_t> warm_up;  ///< these two are as in MeasureOptions
+  Cache cache = Cache::warm;
+  bool user_cache =
+      false;           ///< lets backends use the user's caches on disk; there is then no first-ever start
+  bool peaks = false;  ///< measures each device's bandwidth and arithmetic peak too
+  /// Profiles each row in one more process, which is not timed.
+  std::optional<KernelProfileOptions> profile;
+
+  std::string swept;              ///< the name of the parameter, if `sweep` has points
+  std::vector<SweepPoint> sweep;  ///< each gives every row again
+  /// Given a row after its first process, returns the arguments of more rows for the same backend.
+  std::function<std::vector<Arguments>(const Arguments&, const Result&)> follow_up;
 };
 
 /// A row for each backend and each of `variants`, the arguments of the workload registered as `name`.

@@ -21,6 +21,9 @@ Machine this_machine();
 /// Physical memory, or the control group's limit if that is less.
 std::int64_t host_memory_bytes();
 
+/// The processor's last-level caches together, or 0 if the system does not say.
+std::int64_t host_cache_bytes();
+
 /// OMP_NUM_THREADS if it is set, and otherwise the cores that affinity and the control group allow.
 int default_threads();
 

@@ -15,6 +15,9 @@ struct Progress {
   std::int64_t total = 0;  ///< 0 if not known
 };
 
+/// Whether an iteration may find the data of the last one in the processor's or the card's caches.
+enum class Cache { warm, cold };
+
 struct MeasureOptions {
   std::optional<std::int64_t> iterations;  ///< of the whole job, in place of the workload's own count
   bool full = false;                       ///< run them all, and project nothing
@@ -22,6 +25,10 @@ struct MeasureOptions {
   int min_samples = 6;                     ///< taken even past the budget, unless `full`
   bool check = true;                       ///< after the timing, and not part of it
   std::function<void(const Progress&)> on_progress;  ///< called between batches
+  double precision = 0.02;  ///< sampling ends once the median's interval is within this share of it
+  /// Iterations that are run first and are no part of the job, in place of warming up until the times settle.
+  std::optional<std::int64_t> warm_up;
+  Cache cache = Cache::warm;
 };
 
 /// Times `workload` on `device` in this process, as docs/timing.md describes. The device's opening

@@ -4,6 +4,7 @@
 #include <backplane/workload.hpp>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace backplane {
@@ -24,6 +25,29 @@ struct IterationCost {
   static IterationCost of(std::vector<Seconds> samples);
 };
 
+/// How the samples were taken.
+struct Sampling {
+  enum class Ending {
+    precise,  ///< the interval was narrow enough
+    budget,   ///< time ran out first
+    count,    ///< the number of iterations or rounds was fixed
+  };
+  enum class Timer { host, device };
+
+  Ending ending = Ending::count;
+  Timer timer = Timer::host;
+  std::int64_t warm_up = 0;  ///< iterations before the first sample
+  std::int64_t batch = 1;    ///< iterations in a sample
+};
+
+std::string to_string(Sampling::Ending ending);
+
+/// The most that a job held at once, before its answer was checked.
+struct PeakMemory {
+  std::int64_t process_bytes = 0;  ///< resident on the host, libraries included
+  std::int64_t tensor_bytes = 0;   ///< on the device, workspaces included
+};
+
 /// One job on one device. init.total() + iterating + output + other = total().
 struct Measurement {
   Initialization init;
@@ -40,6 +64,12 @@ struct Measurement {
   double tolerance = 0;
   Work work;              ///< of one iteration
   Properties properties;  ///< from Workload::set_up()
+
+  std::optional<Interval>
+      init_interval;  ///< holds the median of init.total() at 95 %; needs several processes
+  std::optional<Sampling> sampling;
+  std::optional<PeakMemory> memory;
+  std::vector<std::string> warnings;  ///< of what may have disturbed it, such as a busy machine
 
   [[nodiscard]] Seconds total() const { return init.total() + iterating + output + other; }
   [[nodiscard]] bool wrong() const { return error && !(*error <= tolerance); }

@@ -42,6 +42,12 @@ struct Support {
   explicit operator bool() const { return supported; }
 };
 
+/// One way in which a backend can do an operation. Tuning::algorithm pins it.
+struct Algorithm {
+  std::string name;
+  std::string notes;  ///< on its numerics
+};
+
 struct ExecuteOptions {
   std::int64_t steps = 1;  ///< for an operation that takes steps, as heat does
   /// Dense, aligned and of at least Plan::workspace_bytes(). Without it, each call allocates its own.
@@ -94,6 +100,8 @@ struct Operation {
   /// For checking input before there is a device.
   void validate() const;
   [[nodiscard]] Support supports(const Device& device) const;
+  /// The most promising first; empty if the backend offers no choice. Throws Unsupported if it declines.
+  [[nodiscard]] std::vector<Algorithm> algorithms(const Device& device) const;
   /// Does all that is slow. Throws Unsupported if the backend declines.
   [[nodiscard]] Plan prepare(const Device& device) const;
   /// As prepare(), through the device's cache of recent plans. Constants count as plain inputs.

@@ -256,6 +256,51 @@ typedef struct bp_address_table {
   void* (*native_stream)(bp_device device);
 } bp_address_table;
 
+/* For operations that a plugin can do in more than one way. */
+#define BP_ALGORITHM_TABLE "algorithms"
+typedef struct bp_algorithm_table {
+  size_t struct_size;
+  /* Sets each name that the attribute "algorithm" could pin, the most promising first, to notes on its
+   * numerics. Declines whatever supports declines. May be slow, and is given no data. */
+  bp_status (*list)(bp_device device, const bp_operation* operation, const bp_properties* algorithms,
+                    bp_error* error);
+} bp_algorithm_table;
+
+/* Takes what a profiler found. The host copies the strings. */
+typedef struct bp_kernel_sink {
+  size_t struct_size;
+  void* context;
+  /* One launch, in nanoseconds of CLOCK_MONOTONIC. */
+  void (*launch)(void* context, const char* kernel, int64_t begin, int64_t end);
+  /* One counter's value for one launch. */
+  void (*metric)(void* context, const char* kernel, const char* metric, double value);
+  /* Launches that were not recorded for want of room. */
+  void (*lost)(void* context, int64_t launches);
+} bp_kernel_sink;
+
+/* Shows the kernels inside operations. Without it, the host times each execute as one kernel. */
+#define BP_TRACE_TABLE "kernel tracing"
+typedef struct bp_trace_table {
+  size_t struct_size;
+  bp_status (*start)(bp_device device, bp_error* error);
+  /* Reports launches that have finished, each once, and waits for none. `drained` says that the host
+   * has waited for the queue and needs them all. */
+  bp_status (*collect)(bp_device device, int32_t drained, const bp_kernel_sink* sink, bp_error* error);
+  void (*stop)(bp_device device);
+} bp_trace_table;
+
+/* Hardware counters. They may slow kernels or replay them, so the host does not time meanwhile. */
+#define BP_COUNTER_TABLE "counters"
+typedef struct bp_counter_table {
+  size_t struct_size;
+  /* Each name is a set ("memory", "cache", "occupancy", "tensor") or one of the vendor's metrics. Return
+   * BP_INVALID for an unknown one, and BP_UNAVAILABLE with the remedy if counters are not permitted. */
+  bp_status (*start)(bp_device device, const char* const* names, size_t count, bp_error* error);
+  /* Called after the host has waited for the queue. Reports each launch once. */
+  bp_status (*collect)(bp_device device, const bp_kernel_sink* sink, bp_error* error);
+  void (*stop)(bp_device device);
+} bp_counter_table;
+
 #ifdef __cplusplus
 }
 #endif

@@ -4,6 +4,8 @@
 #include <backplane/backends.hpp>
 #include <backplane/machine.hpp>
 #include <backplane/measurement.hpp>
+#include <backplane/peak.hpp>
+#include <backplane/profile.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,6 +16,13 @@ namespace backplane {
 enum class Status { ok, unavailable, unsupported, wrong, failed, timeout };
 
 std::string to_string(Status status);
+
+/// Where a row lies in a sweep. Rows of one subject and one row_label() make a curve.
+struct Sweep {
+  std::string subject;    ///< the name of the workload at the sweep's first value
+  std::string parameter;  ///< such as "batch"
+  double value = 0;
+};
 
 /// One workload on one backend. The first four members identify it.
 struct Result {
@@ -31,6 +40,11 @@ struct Result {
   std::vector<Measurement> rounds;         ///< one for each process
   /// From compare(): the start with empty compilation caches.
   std::optional<Initialization> first_ever_init;
+
+  std::int64_t repeats = 1;  ///< WorkloadInfo::repeats
+  std::optional<Peak> peak;  ///< of its device, for its kind of arithmetic
+  std::optional<Sweep> sweep;
+  std::optional<Profile> profile;
 
   /// A row with no measurement yet.
   static Result of(const WorkloadInfo& workload, const Device& device);
@@ -50,6 +64,15 @@ std::string to_json(std::span<const BackendInfo> backends);
 /// The fewest iterations after which `challenger`, which starts later, has taken less time in all
 /// than `leader`. Empty if it does not start later, or does not iterate faster.
 std::optional<std::int64_t> break_even(const Measurement& challenger, const Measurement& leader);
+
+enum class Difference { unknown, none_shown, faster, slower };
+
+/// Whether the data shows `a`'s iterations to be faster or slower than `b`'s, by the test of docs/timing.md.
+/// Unknown if either has too few samples. `same_run` says that one call of compare() made both rows.
+Difference difference(const Result& a, const Result& b, bool same_run);
+
+/// What makes the report less trustworthy, a sentence each: a debug build, unequal threads, a busy machine.
+std::vector<std::string> warnings(const Report& report);
 
 /// The row's backend, with the part of its variant that differs among rows of its workload.
 std::string row_label(const Result& row, std::span<const Result> rows);

@@ -2,6 +2,7 @@
 
 #include <backplane/attributes.hpp>
 #include <backplane/device.hpp>
+#include <backplane/error.hpp>
 #include <backplane/operation.hpp>
 #include <cstdint>
 #include <optional>
@@ -23,7 +24,9 @@ struct WorkloadInfo {
   /// Iterations in a batch below which the job would not run at its real speed, as where steps fuse.
   std::int64_t natural_batch = 1;
   Work work;
-  double tolerance = 0;  ///< check() is wrong above this
+  double tolerance = 0;      ///< check() is wrong above this
+  Type type = Type::f32;     ///< of the factors in its arithmetic, which decides the peak that it is held to
+  std::int64_t repeats = 1;  ///< how often it counts in a total over several workloads
 };
 
 /// A job that can be timed on any device. measure() calls set_up(), then run() for each batch, then
@@ -42,6 +45,11 @@ class Workload {
   /// Prepares, allocates and uploads, in any order, replacing any earlier set-up. Returns what a
   /// report should say of how it runs, such as Plan::properties().
   virtual Properties set_up(const Device& device) = 0;
+  /// For a cold cache, after set_up(): makes iterations take turns on copies of the data, so that they touch
+  /// at least `bytes` between two uses of one copy. Throws Unsupported if it cannot.
+  virtual void rotate_buffers(std::int64_t /*bytes*/) {
+    throw Unsupported("this workload cannot rotate its buffers for a cold cache");
+  }
   /// Runs or enqueues `iterations`, and returns how many: fewer only if the job has ended early.
   /// Put output that the iterations wait for in a PhaseScope.
   virtual std::int64_t run(std::int64_t iterations) = 0;

@@ -74,6 +74,8 @@ class Plan : public Pinned {
   /// Does all that is slow, and names the implementation.
   virtual void prepare(const PlanInfo& info) = 0;
   virtual void execute(const Execution& call) = 0;
+  /// For a plan with a choice, in place of prepare: what bp_algorithm_table::list sets.
+  virtual void list_algorithms(const Properties& /*algorithms*/) {}
 };
 
 class Device : public Pinned {

@@ -1,12 +1,14 @@
-// The conv operation of docs/operations.md, in three parts. A plan reads the parts that it
-// implements, and convolutions that need the others are declined for it.
+// The conv operation of docs/operations.md and its gradients, in parts. A plan reads the parts that
+// it implements, and convolutions that need the others are declined for it.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <backplane/plugin/request.hpp>
+#include <backplane/plugin/tuning.hpp>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace backplane::plugin {
 
@@ -27,13 +29,26 @@ inline bool is_channels_last(bp_tensor tensor) {
   return is_dense(tensor);
 }
 
+/// Which of y, x and w is computed from the other two.
+enum class ConvPass { forward, data_gradient, weights_gradient };
+
+/// Empty for an operation that is none of the three.
+inline std::optional<ConvPass> conv_pass(std::string_view operation) {
+  if (operation == "conv") return ConvPass::forward;
+  if (operation == "conv_data_gradient") return ConvPass::data_gradient;
+  if (operation == "conv_weights_gradient") return ConvPass::weights_gradient;
+  return std::nullopt;
+}
+
 /// x is [N, C, spatial...], w is [K, C / groups, spatial...] and y is [N, K, spatial...], all of one
-/// type. The arrays hold a value for each spatial axis, and defaults after them.
+/// type. In a gradient, y is the operand dy, and x or w is the output dx or dw. The arrays hold a value
+/// for each spatial axis, and defaults after them.
 struct ConvGeometry {
   explicit ConvGeometry(Request& request)
-      : x(request.operand("x")),
-        w(request.operand("w")),
-        y(request.operand("y")),
+      : pass(conv_pass(request.name()).value_or(ConvPass::forward)),
+        x(request.operand(pass == ConvPass::data_gradient ? "dx" : "x")),
+        w(request.operand(pass == ConvPass::weights_gradient ? "dw" : "w")),
+        y(request.operand(pass == ConvPass::forward ? "y" : "dy")),
         stride(request.integers<3>("stride", 1)),
         dilation(request.integers<3>("dilation", 1)),
         padding(request.integers<3>("padding", 0)),
@@ -50,6 +65,7 @@ struct ConvGeometry {
     return exact >= 0 ? exact : std::min<std::int64_t>(0, exact + stride[axis] - 1);
   }
 
+  ConvPass pass;
   Operand x;
   Operand w;
   Operand y;
@@ -74,7 +90,8 @@ struct ConvPrecision {
   bool tf32;
 };
 
-/// What is applied to each sum before it is rounded to y's type: the bias, then the activation.
+/// What is applied to each sum before it is rounded to y's type: the bias, then the activation. A plan
+/// that can add the operand "residual" between the two reads that itself.
 struct ConvEpilogue {
   explicit ConvEpilogue(Request& request) : bias(request.optional_operand("bias")) {
     const std::string activation = request.text("activation", "none");

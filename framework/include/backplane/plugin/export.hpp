@@ -51,6 +51,17 @@ inline std::unique_ptr<Plan> accept(bp_device device, const bp_operation& operat
   return plan;
 }
 
+inline bp_status list_algorithms(bp_device device, const bp_operation* operation,
+                                 const bp_properties* algorithms, bp_error* error) {
+  return guarded(error, [&] { accept(device, *operation)->list_algorithms(Properties(algorithms)); });
+}
+
+inline const void* find_table(bp_device device, const char* name) {
+  static constexpr bp_algorithm_table algorithms{sizeof algorithms, list_algorithms};
+  const void* own = Device::from_handle(device).find_table(name);
+  return own == nullptr && std::string_view(name) == BP_ALGORITHM_TABLE ? &algorithms : own;
+}
+
 template <class BackendType>
 void add_devices(bp_plugin& table) {
   table.count_devices = [](std::int32_t* count, bp_error* error) {
@@ -71,9 +82,7 @@ void add_devices(bp_plugin& table) {
     });
   };
   table.close_device = [](bp_device device) { delete &Device::from_handle(device); };
-  table.find_table = [](bp_device device, const char* name) {
-    return Device::from_handle(device).find_table(name);
-  };
+  table.find_table = find_table;
 }
 
 inline void add_memory(bp_plugin& table) {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <backplane/profile.hpp>
+
+#include "report/json.hpp"
+
+namespace backplane::detail {
+
+Json write_profile(const Profile& profile);
+/// Throws Json::exception.
+Profile read_profile(const Json& json);
+
+}  // namespace backplane::detail
