@@ -29,6 +29,10 @@ add_library(backplane SHARED
   operations/plan_state.cpp
   operations/tuning.cpp
   operations/validation.cpp
+  peak/host_arithmetic.cpp
+  peak/host_memory.cpp
+  peak/peak.cpp
+  peak/team.cpp
   report/conclusion.cpp
   report/json.cpp
   report/profile_json.cpp
@@ -56,6 +60,8 @@ target_compile_definitions(backplane PRIVATE BOOST_DLL_USE_STD_FS)
 # Calls within the library go direct, which keeps dispatch short.
 target_compile_options(backplane PRIVATE -fno-semantic-interposition)
 target_link_options(backplane PRIVATE LINKER:-Bsymbolic-functions)
+# It measures the memory, and must not measure the build.
+set_source_files_properties(peak/host_memory.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 set_source_files_properties(machine.cpp PROPERTIES COMPILE_DEFINITIONS
   "BACKPLANE_VERSION=\"${PROJECT_VERSION}\";BACKPLANE_BUILD_TYPE=\"$<CONFIG>\";\
 BACKPLANE_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")

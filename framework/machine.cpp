@@ -8,6 +8,7 @@
 #include <charconv>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <vector>
 
 #include "environment.hpp"
@@ -56,6 +57,34 @@ std::int64_t host_memory_bytes() {
       }
     }
     return least;
+  }();
+  return bytes;
+}
+
+std::int64_t host_cache_bytes() {
+  static const std::int64_t bytes = [] {
+    // Every core lists the caches that it uses, so each is known by its level and by who shares it.
+    std::map<int, std::map<std::string, std::int64_t>> levels;
+    std::error_code absent;
+    for (const auto& core : std::filesystem::directory_iterator("/sys/devices/system/cpu", absent)) {
+      for (const auto& cache : std::filesystem::directory_iterator(core.path() / "cache", absent)) {
+        const auto read = [&](const char* name, auto& value) {
+          return static_cast<bool>(std::ifstream(cache.path() / name) >> value);
+        };
+        int level = 0;
+        std::string type;
+        std::string sharers;
+        std::int64_t kibibytes = 0;
+        if (read("level", level) && read("type", type) && type != "Instruction" &&
+            read("shared_cpu_list", sharers) && read("size", kibibytes)) {
+          levels[level][sharers] = kibibytes * 1024;
+        }
+      }
+    }
+    std::int64_t total = 0;
+    if (levels.empty()) return total;
+    for (const auto& [sharers, size] : levels.rbegin()->second) total += size;
+    return total;
   }();
   return bytes;
 }

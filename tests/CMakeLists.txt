@@ -41,6 +41,7 @@ backplane_add_test(framework_tests
   framework/main.cpp
   framework/measure_test.cpp
   framework/operation_test.cpp
+  framework/peak_test.cpp
   framework/report_test.cpp
   framework/tensor_test.cpp)
 target_link_libraries(framework_tests PRIVATE test_support)

@@ -19,6 +19,9 @@ foreach(name absent caching chatty crashing failing hanging no-heat only-heat sl
 endforeach()
 add_custom_target(mock_plugins DEPENDS ${copies})
 
+backplane_add_plugin(metered metered.cpp)
+add_dependencies(mock_plugins backplane-metered)
+
 foreach(fault incomplete missing_symbol no_entry too_new)
   add_library(backplane-${fault} MODULE broken.c)
   target_compile_definitions(backplane-${fault} PRIVATE FAULT_${fault})
