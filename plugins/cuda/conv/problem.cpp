@@ -50,6 +50,7 @@ std::size_t Port::bytes() const { return element_count(packed) * plugin::element
 
 Problem::Problem(plugin::Request& request) : precision(request) {
   plugin::ConvGeometry conv(request);
+  if (conv.pass != plugin::ConvPass::forward) request.decline_operation();
   const plugin::ConvEpilogue epilogue(request);
   relu = epilogue.relu;
   const bp_type type = conv.x.type;
