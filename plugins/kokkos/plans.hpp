@@ -1,6 +1,7 @@
 #pragma once
 
 #include <backplane/plugin.hpp>
+#include <backplane/plugin/conv.hpp>
 #include <memory>
 
 #include "space.hpp"
@@ -13,7 +14,7 @@ std::unique_ptr<plugin::Plan> plan_heat(plugin::Request& request, const Context&
 
 /// The plans launch their kernels on the context's space, and do not wait for them.
 inline std::unique_ptr<plugin::Plan> plan_operation(plugin::Request& request, const Context& context) {
-  if (request.name() == "conv") return plan_conv(request, context);
+  if (plugin::conv_pass(request.name())) return plan_conv(request, context);
   if (request.name() == "copy") return plan_copy(request, context);
   if (request.name() == "heat") return plan_heat(request, context);
   request.decline_operation();

@@ -15,6 +15,11 @@ struct Images {
   T* data;
   Kokkos::Array<Index, 5> extents;
   Kokkos::Array<Index, 5> strides;
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T* at(Index image, Index channel, const Index3& place) const {
+    return data + (image * strides[0] + channel * strides[1] + place[0] * strides[2] + place[1] * strides[3] +
+                   place[2] * strides[4]);
+  }
 };
 
 /// Weights in f32 as [group, panel, tap, channel, filter], so that neighbouring filters are neighbours in
@@ -69,6 +74,7 @@ struct Convolution {
   Index3 padding;
   const T* bias;  ///< or null
   Index bias_stride;
+  Images<const T> residual;  ///< whose data may be null
   bool relu;
 };
 
@@ -80,6 +86,7 @@ struct ConvKernel : Convolution<T> {
   using Convolution<T>::x;
   using Convolution<T>::y;
   using Convolution<T>::panels;
+  using Convolution<T>::residual;
   using Sums = Kokkos::Array<Vector<float, Lanes>, strip_outputs>;
 
   static constexpr int vector_bytes = Lanes * sizeof(float);
@@ -147,13 +154,15 @@ struct ConvKernel : Convolution<T> {
     Kokkos::Array<float, std::size_t{strip_outputs} * Lanes> values;
     for (int i = 0; i < strip_outputs; ++i) store<Lanes>(&values[i * Lanes], sums[i]);
 
-    T* row = y.data + (image * y.strides[0] + output[0] * y.strides[2] + output[1] * y.strides[3]);
+    T* results = y.at(image, filter, output);
+    const T* added = residual.data ? residual.at(image, filter, output) : nullptr;
     for (int i = 0; i < strip_outputs && output[2] + i < y.extents[4]; ++i) {
       for (Index lane = 0; lane < filters; ++lane) {
         float value = values[Index{i} * Lanes + lane];
         if (this->bias) value += widen(this->bias[(filter + lane) * this->bias_stride]);
+        if (added) value += widen(added[lane * residual.strides[1] + i * residual.strides[4]]);
         if (this->relu) value = value < 0 ? 0 : value;  // NaN stays
-        row[(filter + lane) * y.strides[1] + (output[2] + i) * y.strides[4]] = narrow<T>(value);
+        results[lane * y.strides[1] + i * y.strides[4]] = narrow<T>(value);
       }
     }
   }
