@@ -67,5 +67,6 @@ set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS PROGR
 add_dependencies(cli_tests backplane_cli)
 
 add_subdirectory(plugins/openmp)
+add_subdirectory(plugins/cpu)
 add_subdirectory(plugins/cuda)
 add_subdirectory(plugins/kokkos)

@@ -1,5 +1,6 @@
 // The processor through oneDNN.
 #include <backplane/plugin.hpp>
+#include <backplane/plugin/conv.hpp>
 #include <backplane/plugin/copy.hpp>
 #include <string>
 
@@ -11,7 +12,7 @@ namespace {
 
 class Device final : public plugin::HostDevice {
  public:
-  explicit Device(int threads) : context_{threads} {
+  Device(int threads, std::int64_t piece_bytes) : context_{threads, piece_bytes, *this} {
     // Starts the thread pool now, where it is charged to the device. An empty region is optimized away.
 #pragma omp parallel num_threads(threads)
     {
@@ -21,7 +22,7 @@ class Device final : public plugin::HostDevice {
 
   std::unique_ptr<plugin::Plan> plan(plugin::Request& request) override {
     if (request.name() == "copy") return std::make_unique<plugin::HostCopyPlan>(request);
-    if (request.name() == "conv") return plan_conv(context_, request);
+    if (plugin::conv_pass(request.name())) return plan_conv(context_, request);
     request.decline_operation();
   }
 
@@ -38,12 +39,18 @@ struct Backend final : plugin::Backend<Device> {
   }
 
   int priority(int /*index*/, std::string_view operation) noexcept override {
-    return operation == "conv" ? BP_PRIORITY_TUNED_CPU : BP_PRIORITY_CPU;
+    return plugin::conv_pass(operation) ? BP_PRIORITY_TUNED_CPU : BP_PRIORITY_CPU;
   }
 
   std::unique_ptr<Device> open(plugin::OpenRequest& request) override {
     request.properties.set("threads", std::to_string(request.threads));
-    return std::make_unique<Device>(request.threads);
+    constexpr std::int64_t largest_piece = std::int64_t{1} << 30;
+    const std::int64_t piece_bytes = request.integer("piece_bytes", largest_piece);
+    if (piece_bytes < 1 || piece_bytes > largest_piece) {
+      throw plugin::Error(BP_INVALID, "piece_bytes is " + std::to_string(piece_bytes) + "; use 1 to " +
+                                          std::to_string(largest_piece));
+    }
+    return std::make_unique<Device>(request.threads, piece_bytes);
   }
 };
 

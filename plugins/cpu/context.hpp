@@ -2,13 +2,28 @@
 
 #include <omp.h>
 
+#include <backplane/plugin/host_device.hpp>
+#include <memory>
 #include <oneapi/dnnl/dnnl.hpp>
 
 namespace backplane::cpu {
 
+struct Release {
+  plugin::HostDevice* memory = nullptr;
+  void operator()(std::byte* bytes) const { memory->release(reinterpret_cast<bp_buffer>(bytes)); }
+};
+using Bytes = std::unique_ptr<std::byte, Release>;
+
 /// What the plans of one device share.
 struct Context {
+  /// As a tensor's memory is.
+  [[nodiscard]] Bytes allocate(std::size_t bytes) const {
+    return {bytes > 0 ? reinterpret_cast<std::byte*>(memory.allocate(bytes)) : nullptr, {&memory}};
+  }
+
   int threads;
+  std::int64_t piece_bytes;  ///< the most of x, or of y, that oneDNN is given at once
+  plugin::HostDevice& memory;
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream{engine};
 };

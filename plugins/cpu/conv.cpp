@@ -1,161 +1,156 @@
-// Activations stay in the caller's layout. Weights go into the one that oneDNN asks for: once if they
-// are constant, and otherwise into the workspace at every call.
+// The plan of all three passes: it takes the first algorithm that the tuning allows, or times them all.
 #include "conv.hpp"
 
-#include <backplane/plugin/conv.hpp>
 #include <backplane/plugin/element.hpp>
-#include <unordered_map>
+#include <chrono>
+#include <cstring>
 
-#include "onednn_versions.hpp"
+#include "algorithms.hpp"
 
 namespace backplane::cpu {
 namespace {
 
-using dnnl::memory;
-using Tag = memory::format_tag;
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
 
-memory::data_type data_type(bp_type type) {
-  switch (type) {
-    case BP_F32: return memory::data_type::f32;
-    case BP_F16: return memory::data_type::f16;
-    case BP_BF16: return memory::data_type::bf16;
-    default: plugin::decline("oneDNN has no conv in " + plugin::type_name(type));
-  }
+std::string lack_of(bp_type type) {
+  const std::string lack = "oneDNN has no such conv in " + plugin::type_name(type) + " on this processor";
+#ifdef __x86_64__
+  if (type == BP_BF16) return lack + "; that needs AVX-512";
+  if (type == BP_F16) return lack + "; that needs AVX512-FP16 and oneDNN 3";
+#endif
+  return lack;
 }
 
-memory::dims extents(const bp_tensor& tensor) { return {tensor.extents, tensor.extents + tensor.rank}; }
-
-// Other strides would only get oneDNN's reference code, which is no faster than ours.
-Tag activation_layout(const plugin::ConvGeometry& conv) {
-  constexpr std::array channels_last{Tag::nwc, Tag::nhwc, Tag::ndhwc};
-  constexpr std::array channels_first{Tag::ncw, Tag::nchw, Tag::ncdhw};
-  const bool last = plugin::is_channels_last(conv.x) && plugin::is_channels_last(conv.y);
-  const bool first = plugin::is_dense(conv.x) && plugin::is_dense(conv.y);
-  if (!last && !first) plugin::decline("needs x and y both dense, and both NHWC or both NCHW");
-  return (last ? channels_last : channels_first)[conv.spatial_rank() - 1];
+// Stands in for an operand during a search. These bytes are a normal number in every type.
+Bytes stand_in(const Context& context, const bp_tensor& tensor) {
+  std::int64_t last = 0;
+  for (int axis = 0; axis < tensor.rank; ++axis) last += (tensor.extents[axis] - 1) * tensor.strides[axis];
+  const std::size_t bytes = (last + 1) * plugin::element_size(tensor.type);
+  Bytes memory = context.allocate(bytes);
+  std::memset(memory.get(), 0x3C, bytes);
+  return memory;
 }
 
-// oneDNN gives the groups an axis of their own.
-memory::desc given_weights(const plugin::ConvGeometry& conv) {
-  memory::dims shape = extents(conv.w);
-  memory::dims strides(conv.w.strides, conv.w.strides + conv.w.rank);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) strides[axis] = 1;
-    if (strides[axis] < 1) plugin::decline("needs weights that are neither flipped nor broadcast");
+// The least of several runs, or of two if it is far behind `best`.
+Clock::duration time_of(const Context& context, Program& program, const Program::Operands& operands,
+                        Clock::duration best) {
+  const Bytes workspace = context.allocate(program.workspace_bytes());
+  const Clock::time_point deadline = Clock::now() + 50ms;
+  Clock::duration least = Clock::duration::max();
+  for (int run = 0; run < 2 || (run < 50 && least / 3 < best && Clock::now() < deadline); ++run) {
+    const Clock::time_point begin = Clock::now();
+    program.run(operands, workspace.get());
+    least = std::min(least, Clock::now() - begin);
   }
-  if (conv.groups > 1) {
-    shape[0] /= conv.groups;
-    strides.insert(strides.begin(), strides[0] * shape[0]);
-    shape.insert(shape.begin(), conv.groups);
-  }
-  return {shape, data_type(conv.w.type), strides};
+  return least;
 }
 
 class ConvPlan final : public plugin::Plan {
  public:
-  ConvPlan(Context& context, plugin::Request& request)
-      : context_(context), conv_(request), epilogue_(request) {
-    const plugin::ConvPrecision precision(request);
-    if (precision.accumulate_f16) plugin::decline("oneDNN cannot accumulate in f16");
-    if (precision.tf32) plugin::decline("oneDNN has no TF32 on a CPU");
+  ConvPlan(const Context& context, plugin::Request& request)
+      : context_(context),
+        problem_(request, context.piece_bytes),
+        tuning_(request),
+        operands_(problem_.operands()),
+        chosen_(first_allowed()) {}
 
-    dnnl::primitive_attr attributes;
-    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);  // the environment could loosen the default
-    if (epilogue_.relu) attributes.set_post_ops(relu());
-    const ThreadCount threads(context_);
-    try {
-      description_ = describe_conv(context_.engine, describe(), attributes);
-    } catch (const dnnl::error& error) {
-      if (error.status != dnnl_unimplemented) plugin::decline(std::string("oneDNN ") + error.what());
-      plugin::decline("oneDNN has no such conv in " + plugin::type_name(conv_.x.type) + " on this processor");
-    }
+  void list_algorithms(const plugin::Properties& algorithms) override {
+    offer_allowed([&](const Algorithm& algorithm) {
+      std::string notes = algorithm.amx ? "sums in f32 on AMX" : "sums in f32";
+      if (algorithm.reference) notes += "; slow reference code";
+      algorithms.set(algorithm.name.c_str(), notes);
+      return false;
+    });
   }
 
   void prepare(const plugin::PlanInfo& info) override {
     const ThreadCount threads(context_);
-    primitive_ = dnnl::convolution_forward(description_);
-    const auto unbound = [&](const memory::desc& layout) {
-      return memory(layout, context_.engine, DNNL_MEMORY_NONE);
-    };
-    arguments_ = {{DNNL_ARG_SRC, unbound(description_.src_desc())},
-                  {DNNL_ARG_DST, unbound(description_.dst_desc())},
-                  {DNNL_ARG_SCRATCHPAD, unbound(description_.scratchpad_desc())}};
-    if (epilogue_.bias) arguments_[DNNL_ARG_BIAS] = unbound(description_.bias_desc());
+    Program::Operands constants{};
+    if (const plugin::Operand& w = problem_.conv.w; w.constant) constants[w.index] = plugin::address(w);
+    chosen_.program.compile(constants);
+    if (tuning_.exhaustive && !problem_.pieces.empty()) search(constants);
 
-    given_weights_ = unbound(given_weights(conv_));
-    memory& packed = arguments_[DNNL_ARG_WEIGHTS] = conv_.w.constant
-                                                        ? memory(description_.weights_desc(), context_.engine)
-                                                        : unbound(description_.weights_desc());
-    pack_ = dnnl::reorder(given_weights_, packed);
-    if (conv_.w.constant) {
-      pack(plugin::address(conv_.w));
-    } else {
-      constexpr std::size_t alignment = plugin::HostDevice::alignment;
-      scratchpad_offset_ = (description_.weights_desc().get_size() + alignment - 1) / alignment * alignment;
-    }
-
-    info.set_workspace(scratchpad_offset_ + description_.scratchpad_desc().get_size());
-    info.set("implementation", std::string("oneDNN ") + description_.impl_info_str());
-    if (epilogue_.relu) info.set("relu_of_nan", "0");
+    info.set_workspace(chosen_.program.workspace_bytes());
+    info.set("implementation", chosen_.words);
+    info.set("algorithm", chosen_.name);
+    info.set("tensor_cores", chosen_.amx ? "yes" : "no");
+    info.set("deterministic", "yes");  // oneDNN divides the work by the thread count, which a plan fixes
+    if (problem_.relu) info.set("relu_of_nan", "0");
   }
 
   void execute(const plugin::Execution& call) override {
     const ThreadCount threads(context_);
-    if (!conv_.w.constant) {
-      arguments_[DNNL_ARG_WEIGHTS].set_data_handle(call.workspace());
-      pack(call.data(conv_.w));
-    }
-    arguments_[DNNL_ARG_SRC].set_data_handle(call.data(conv_.x));
-    arguments_[DNNL_ARG_DST].set_data_handle(call.data(conv_.y));
-    arguments_[DNNL_ARG_SCRATCHPAD].set_data_handle(call.workspace() + scratchpad_offset_);
-    if (epilogue_.bias) arguments_[DNNL_ARG_BIAS].set_data_handle(call.data(*epilogue_.bias));
-    primitive_.execute(context_.stream, arguments_);
-    context_.stream.wait();
+    Program::Operands addresses{};
+    for (const plugin::Operand& operand : operands_) addresses[operand.index] = call.data(operand);
+    chosen_.program.run(addresses, call.workspace());
   }
 
  private:
-  [[nodiscard]] ConvDescription describe() const {
-    const memory::data_type type = data_type(conv_.x.type);
-    const Tag layout = activation_layout(conv_);
-    ConvDescription conv{.x = {extents(conv_.x), type, layout},
-                         .w = {shape_of(given_weights(conv_)), type, Tag::any},
-                         .y = {extents(conv_.y), type, layout}};
-    if (const auto& bias = epilogue_.bias) {
-      if (!plugin::is_dense(*bias)) plugin::decline("needs a dense bias");
-      conv.bias = {extents(*bias), type, Tag::x};
+  // Returns the objection to the most promising of those that were passed over.
+  std::string offer_allowed(
+      const std::function<bool(Algorithm&)>& take) const {  // NOLINT(modernize-use-nodiscard)
+    const ThreadCount threads(context_);
+    std::string first;
+    try {
+      offer_algorithms(context_, problem_, tuning_, [&](Algorithm& algorithm) {
+        const std::string objection = tuning_.objection(algorithm.traits());
+        if (first.empty()) first = objection;
+        return objection.empty() && take(algorithm);
+      });
+    } catch (const dnnl::error& error) {
+      if (error.status == dnnl_out_of_memory) throw std::bad_alloc();
+      plugin::decline(std::string("oneDNN ") + error.what());
     }
-    for (int axis = 0; axis < conv_.spatial_rank(); ++axis) {
-      if (conv_.padding[axis] < 0 || conv_.high_padding(axis) < 0)
-        plugin::decline("oneDNN has no negative padding");
-      conv.stride.push_back(conv_.stride[axis]);
-      conv.gaps.push_back(conv_.dilation[axis] - 1);
-      conv.low_padding.push_back(conv_.padding[axis]);
-      conv.high_padding.push_back(conv_.high_padding(axis));
-    }
-    return conv;
+    return first;
   }
 
-  void pack(void* weights) {
-    given_weights_.set_data_handle(weights);
-    pack_.execute(context_.stream, given_weights_, arguments_[DNNL_ARG_WEIGHTS]);
-    context_.stream.wait();
+  [[nodiscard]] Algorithm first_allowed() const {
+    std::optional<Algorithm> found;
+    const std::string objection = offer_allowed([&](Algorithm& algorithm) {
+      found = std::move(algorithm);
+      return true;
+    });
+    if (found) return std::move(*found);
+    if (!objection.empty()) plugin::decline(objection);
+    plugin::decline(tuning_.algorithm.empty() ? lack_of(problem_.conv.x.type) : tuning_.objection({}));
   }
 
-  Context& context_;
-  plugin::ConvGeometry conv_;
-  plugin::ConvEpilogue epilogue_;
-  dnnl::convolution_forward::primitive_desc description_;
-  dnnl::convolution_forward primitive_;
-  dnnl::reorder pack_;
-  memory given_weights_;
-  std::unordered_map<int, memory> arguments_;
-  std::size_t scratchpad_offset_ = 0;  // in the workspace, after the weights
+  void search(Program::Operands operands) {
+    std::vector<Algorithm> rivals;
+    offer_allowed([&](Algorithm& algorithm) {
+      // The reference code would take most of the search's time, and never wins.
+      if (!algorithm.reference && algorithm.name != chosen_.name) rivals.push_back(std::move(algorithm));
+      return false;
+    });
+    if (rivals.empty()) return;
+
+    std::vector<Bytes> stand_ins;
+    for (const plugin::Operand& operand : operands_) {
+      if (!operands[operand.index])
+        operands[operand.index] = stand_ins.emplace_back(stand_in(context_, operand)).get();
+    }
+    Clock::duration best = time_of(context_, chosen_.program, operands, Clock::duration::max());
+    for (Algorithm& next : rivals) {
+      Algorithm rival = std::move(next);  // so that a loser's packed weights go at once
+      rival.program.compile(operands);
+      if (const Clock::duration time = time_of(context_, rival.program, operands, best); time < best) {
+        best = time;
+        chosen_ = std::move(rival);
+      }
+    }
+  }
+
+  const Context& context_;
+  Problem problem_;
+  plugin::Tuning tuning_;
+  std::vector<plugin::Operand> operands_;
+  Algorithm chosen_;
 };
 
 }  // namespace
 
-std::unique_ptr<plugin::Plan> plan_conv(Context& context, plugin::Request& request) {
+std::unique_ptr<plugin::Plan> plan_conv(const Context& context, plugin::Request& request) {
   return std::make_unique<ConvPlan>(context, request);
 }
 

@@ -7,6 +7,6 @@
 
 namespace backplane::cpu {
 
-std::unique_ptr<plugin::Plan> plan_conv(Context& context, plugin::Request& request);
+std::unique_ptr<plugin::Plan> plan_conv(const Context& context, plugin::Request& request);
 
 }  // namespace backplane::cpu

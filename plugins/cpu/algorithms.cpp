@@ -1,0 +1,81 @@
+#include "algorithms.hpp"
+
+#include <set>
+
+#include "lowering.hpp"
+
+namespace backplane::cpu {
+namespace {
+
+Algorithm zeros(const Context& context, const Problem& problem) {
+  Algorithm algorithm{
+      .name = "zeros", .words = "zeros, since the sums have no terms", .program = Program(context)};
+  zero_gaps(problem, algorithm.program);
+  return algorithm;
+}
+
+// For NCHW oneDNN has only im2col and a matrix product. That beats two reorders where there is nothing to
+// gather, in a filter of one tap.
+std::vector<Route> routes_for(const Problem& problem) {
+  const auto all = [&](bool (*is_so)(const bp_tensor&)) {
+    return std::ranges::all_of(problem.pieces, [&](const Piece& piece) {
+      return is_so(crop(problem.conv.x, piece.x)) && is_so(crop(problem.conv.y, piece.y));
+    });
+  };
+  if (all([](const bp_tensor& tensor) { return plugin::is_channels_last(tensor); }))
+    return {Route::channels_last, Route::reordered};
+  if (!all(plugin::is_dense)) return {Route::reordered};
+  const bp_tensor& w = problem.conv.w;
+  const bool one_tap = std::all_of(w.extents + 2, w.extents + w.rank, [](auto taps) { return taps == 1; });
+  if (one_tap) return {Route::channels_first, Route::reordered};
+  return {Route::reordered, Route::channels_first};
+}
+
+std::string words_for(const std::string& implementation, bool reference, Route route, std::size_t pieces) {
+  std::string words = "oneDNN " + implementation;
+  if (reference) words += " (its slow reference code)";
+  if (route == Route::reordered) words += ", reordered";
+  if (pieces > 1) words += ", in " + std::to_string(pieces) + " pieces";
+  return words;
+}
+
+}  // namespace
+
+void offer_algorithms(const Context& context, const Problem& problem, const plugin::Tuning& tuning,
+                      const std::function<bool(Algorithm&)>& take) {
+  if (problem.pieces.empty()) {
+    if (Algorithm only = zeros(context, problem); tuning.names(only.name)) take(only);
+    return;
+  }
+  const std::vector<Route> routes = routes_for(problem);
+  std::set<std::string> seen;  // oneDNN gives some variants of a kernel one name, which pins the first
+  std::vector<Algorithm> last_resorts;
+  for (const Route route : routes) {
+    const Lowering lowering(context, problem, route);
+    const bool taken = lowering.find_implementation([&](const Implementation& implementation) {
+      const std::string own = implementation.impl_info_str();
+      const bool reference = own.starts_with("ref");
+      const std::string name = route == Route::reordered ? "reordered:" + own : own;
+      const bool pointless =
+          route == Route::reordered && routes.size() > 1 && (reference || !lowering.reorders(implementation));
+      if (pointless || !tuning.names(name) || seen.contains(name)) return false;
+      std::optional<Program> program = lowering.program(implementation);
+      if (!program) return false;
+      seen.insert(name);
+      Algorithm algorithm{.name = name,
+                          .words = words_for(own, reference, route, problem.pieces.size()),
+                          .reference = reference,
+                          .amx = own.find("amx") != std::string::npos,
+                          .program = std::move(*program)};
+      if (!reference) return take(algorithm);
+      last_resorts.push_back(std::move(algorithm));
+      return false;
+    });
+    if (taken) return;
+  }
+  for (Algorithm& algorithm : last_resorts) {
+    if (take(algorithm)) return;
+  }
+}
+
+}  // namespace backplane::cpu

@@ -1,0 +1,203 @@
+#include "lowering.hpp"
+
+#include <cstring>
+
+namespace backplane::cpu {
+namespace {
+
+using dnnl::memory;
+using plugin::ConvPass;
+using Tag = memory::format_tag;
+
+constexpr auto f32 = memory::data_type::f32;
+
+memory::data_type data_type(const bp_tensor& tensor) {
+  if (tensor.type == BP_F32) return f32;
+  return tensor.type == BP_F16 ? memory::data_type::f16 : memory::data_type::bf16;
+}
+
+// oneDNN gives the groups of weights an axis of their own.
+memory::desc strided(const bp_tensor& tensor, std::int64_t groups = 1) {
+  memory::dims shape(tensor.extents, tensor.extents + tensor.rank);
+  memory::dims strides(tensor.strides, tensor.strides + tensor.rank);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) strides[axis] = 1;
+  }
+  if (groups > 1) {
+    shape[0] /= groups;
+    strides.insert(strides.begin(), strides[0] * shape[0]);
+    shape.insert(shape.begin(), groups);
+  }
+  return {shape, data_type(tensor), strides};
+}
+
+memory::desc dense_f32(const memory::desc& like) {
+  constexpr std::array tags{Tag::a, Tag::ab, Tag::abc, Tag::abcd, Tag::abcde, Tag::abcdef};
+  const memory::dims shape = shape_of(like);
+  return {shape, f32, tags[shape.size() - 1]};
+}
+
+Region vector_region(const plugin::Operand& operand) { return {operand.index, 0, strided(operand)}; }
+
+// Where a primitive that wants `layout` is to write `given`.
+Region place_for(Program& program, const Region& given, const memory::desc& layout) {
+  return given.layout == layout ? given : program.temporary(layout);
+}
+
+void copy_unless_same(Program& program, const Region& from, const Region& to) {
+  if (from.base != to.base || from.offset != to.offset) program.copy(from, to);
+}
+
+Region read_as(Program& program, const Region& given, const memory::desc& layout) {
+  Region place = place_for(program, given, layout);
+  copy_unless_same(program, given, place);
+  return place;
+}
+
+}  // namespace
+
+void zero_gaps(const Problem& problem, Program& program) {
+  if (!problem.leaves_gaps()) return;
+  program.zero(problem.conv.pass == ConvPass::data_gradient ? problem.conv.x : problem.conv.w);
+  if (problem.bias) program.zero(*problem.bias);
+}
+
+bool Lowering::keeps_totals() const {
+  return conv_.pass == ConvPass::weights_gradient && problem_.pieces.size() > 1;
+}
+
+Region Lowering::activations(const plugin::Operand& operand, const Box& box) const {
+  constexpr std::array channels_last{Tag::nwc, Tag::nhwc, Tag::ndhwc};
+  constexpr std::array channels_first{Tag::ncw, Tag::nchw, Tag::ncdhw};
+  const plugin::Operand part = crop(operand, box);
+  const memory::dims shape(part.extents, part.extents + part.rank);
+  const bool first = plugin::is_dense(part);
+  const bool last = plugin::is_channels_last(part) && !(first && route_ == Route::channels_first);
+  const Tag tag = (last ? channels_last : channels_first)[part.rank - 3];
+  return {part.index, part.offset, first || last ? memory::desc(shape, data_type(part), tag) : strided(part)};
+}
+
+Region Lowering::weights() const { return {conv_.w.index, 0, strided(conv_.w, conv_.groups)}; }
+
+Region Lowering::weights_as(Program& program, const memory::desc& layout) const {
+  return conv_.w.constant ? program.packed(weights(), layout) : read_as(program, weights(), layout);
+}
+
+ConvDescription Lowering::describe(const Piece& piece) const {
+  const memory::data_type type = data_type(conv_.x);
+  const auto routed = [&](const Region& given) {
+    return route_ == Route::reordered ? memory::desc(shape_of(given.layout), type, Tag::any) : given.layout;
+  };
+  const memory::data_type weights_type = keeps_totals() ? f32 : type;
+  ConvDescription conv{.x = routed(activations(conv_.x, piece.x)),
+                       .w = {shape_of(weights().layout), weights_type, Tag::any},
+                       .y = routed(activations(conv_.y, piece.y))};
+  if (problem_.bias) conv.bias = {{conv_.w.extents[0]}, weights_type, Tag::x};
+  for (int axis = 0; axis < conv_.spatial_rank(); ++axis) {
+    conv.stride.push_back(conv_.stride[axis]);
+    conv.gaps.push_back(conv_.dilation[axis] - 1);
+    conv.low_padding.push_back(piece.low_padding[axis]);
+    conv.high_padding.push_back(piece.high_padding[axis]);
+  }
+  return conv;
+}
+
+bool Lowering::find_implementation(const Piece& piece, const Accept& accept) const {
+  dnnl::post_ops after;
+  if (problem_.residual) after.append_sum();
+  if (problem_.relu) append_relu(after);
+  dnnl::primitive_attr attributes;
+  attributes.set_post_ops(after);
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);  // the environment could loosen the default
+  return cpu::find_implementation(context_.engine, conv_.pass, describe(piece), attributes, accept);
+}
+
+bool Lowering::find_implementation(const Accept& accept) const {
+  return find_implementation(problem_.pieces.front(), accept);
+}
+
+bool Lowering::reorders(const Implementation& first) const {
+  const Piece& piece = problem_.pieces.front();
+  const memory::desc x = conv_.pass == ConvPass::data_gradient ? first.diff_src_desc(0) : first.src_desc(0);
+  const memory::desc y = conv_.pass == ConvPass::forward ? first.dst_desc(0) : first.diff_dst_desc(0);
+  return x != activations(conv_.x, piece.x).layout || y != activations(conv_.y, piece.y).layout;
+}
+
+void Lowering::forward(Program& program, const Piece& piece, const Implementation& implementation) const {
+  const Region y = activations(conv_.y, piece.y);
+  const Region sums = place_for(program, y, implementation.dst_desc(0));
+  Program::Arguments arguments{
+      {DNNL_ARG_SRC, read_as(program, activations(conv_.x, piece.x), implementation.src_desc(0))},
+      {DNNL_ARG_WEIGHTS, weights_as(program, implementation.weights_desc(0))},
+      {DNNL_ARG_DST, sums}};
+  if (const auto& bias = problem_.bias)
+    arguments.emplace_back(DNNL_ARG_BIAS,
+                           read_as(program, vector_region(*bias), implementation.weights_desc(1)));
+  // The post-op adds what the destination holds.
+  if (const auto& residual = problem_.residual) program.copy(activations(*residual, piece.y), sums);
+  program.call(implementation, std::move(arguments));
+  copy_unless_same(program, sums, y);
+}
+
+void Lowering::data_gradient(Program& program, const Piece& piece,
+                             const Implementation& implementation) const {
+  const Region dx = activations(conv_.x, piece.x);
+  const Region sums = place_for(program, dx, implementation.diff_src_desc(0));
+  program.call(
+      implementation,
+      {{DNNL_ARG_DIFF_DST, read_as(program, activations(conv_.y, piece.y), implementation.diff_dst_desc(0))},
+       {DNNL_ARG_WEIGHTS, weights_as(program, implementation.weights_desc(0))},
+       {DNNL_ARG_DIFF_SRC, sums}});
+  copy_unless_same(program, sums, dx);
+}
+
+void Lowering::weights_gradient(Program& program, const Piece& piece, const Implementation& implementation,
+                                const std::optional<Totals>& totals) const {
+  Program::Arguments arguments{
+      {DNNL_ARG_SRC, read_as(program, activations(conv_.x, piece.x), implementation.src_desc(0))},
+      {DNNL_ARG_DIFF_DST, read_as(program, activations(conv_.y, piece.y), implementation.diff_dst_desc(0))}};
+  const bool adds = &piece != &problem_.pieces.front();
+  std::vector<std::pair<Region, Region>> deliveries;
+  const auto output = [&](int role, const Region& result, const memory::desc& layout) {
+    const Region sums = adds ? program.temporary(layout) : place_for(program, result, layout);
+    arguments.emplace_back(role, sums);
+    deliveries.emplace_back(sums, result);
+  };
+  output(DNNL_ARG_DIFF_WEIGHTS, totals ? totals->dw : weights(), implementation.diff_weights_desc(0));
+  if (const auto& dbias = problem_.bias) {
+    output(DNNL_ARG_DIFF_BIAS, totals && totals->dbias ? *totals->dbias : vector_region(*dbias),
+           implementation.diff_weights_desc(1));
+  }
+  program.call(implementation, std::move(arguments));
+  for (const auto& [sums, result] : deliveries)
+    adds ? program.add(sums, result) : copy_unless_same(program, sums, result);
+}
+
+std::optional<Program> Lowering::program(const Implementation& first) const {
+  Program program(context_);
+  zero_gaps(problem_, program);
+  std::optional<Totals> totals;
+  if (keeps_totals()) {
+    totals = {program.lasting(dense_f32(weights().layout))};
+    if (problem_.bias) totals->dbias = program.lasting(dense_f32(strided(*problem_.bias)));
+  }
+  for (const Piece& piece : problem_.pieces) {
+    const auto write_if_same = [&](const Implementation& implementation) {
+      if (std::strcmp(implementation.impl_info_str(), first.impl_info_str()) != 0) return false;
+      program.reuse_workspace();
+      if (conv_.pass == ConvPass::forward) forward(program, piece, implementation);
+      if (conv_.pass == ConvPass::data_gradient) data_gradient(program, piece, implementation);
+      if (conv_.pass == ConvPass::weights_gradient) weights_gradient(program, piece, implementation, totals);
+      return true;
+    };
+    if (!(&piece == &problem_.pieces.front() ? write_if_same(first)
+                                             : find_implementation(piece, write_if_same)))
+      return std::nullopt;
+  }
+  if (totals) program.copy(totals->dw, weights());
+  if (totals && totals->dbias && problem_.bias) program.copy(*totals->dbias, vector_region(*problem_.bias));
+  return program;
+}
+
+}  // namespace backplane::cpu
