@@ -7,8 +7,10 @@ if(NOT hwy_FOUND)
   backplane_skip_plugin(openmp "Highway was not found (Debian: libhwy-dev)")
 endif()
 
-backplane_add_plugin(openmp backend.cpp heat.cpp kernel.cpp problem.cpp schedule.cpp tiling.cpp)
-# Highway includes kernel.cpp by name.
+backplane_add_plugin(openmp backend.cpp heat.cpp kernel.cpp problem.cpp schedule.cpp tiling.cpp
+  conv/axis.cpp conv/blocking.cpp conv/correlation.cpp conv/filtering.cpp conv/kernels.cpp conv/panels.cpp
+  conv/plan.cpp conv/tile_filter.cpp conv/transfer.cpp conv/weights_gradient.cpp conv/window.cpp)
+# Highway includes kernel.cpp and conv/kernels.cpp by name.
 target_include_directories(backplane-openmp PRIVATE .)
 # Only Highway's assertions need its library, so an optimized plugin does not load it.
 target_link_libraries(backplane-openmp PRIVATE OpenMP::OpenMP_CXX hwy::hwy)

@@ -1,12 +1,15 @@
-// Heat on the host's cores, with OpenMP threads and the widest vectors that the processor has.
+// Heat and convolutions on the host's cores, with OpenMP threads and the widest vectors that the processor
+// has.
 #include <hwy/highway.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <backplane/plugin.hpp>
+#include <backplane/plugin/conv.hpp>
 #include <backplane/plugin/copy.hpp>
 #include <string>
 
+#include "conv/plan.hpp"
 #include "heat.hpp"
 
 namespace backplane::openmp {
@@ -19,6 +22,12 @@ class Device final : public plugin::HostDevice {
   std::unique_ptr<plugin::Plan> plan(plugin::Request& request) override {
     if (request.name() == "copy") return std::make_unique<plugin::HostCopyPlan>(request);
     if (request.name() == "heat") return plan_heat(request, machine_, kernel_);
+    if (plugin::conv_pass(request.name())) {
+      return conv::plan(request, {.memory = this,
+                                  .instruction_set = kernel_.instruction_set,
+                                  .threads = machine_.threads,
+                                  .cache_bytes = machine_.cache_bytes});
+    }
     request.decline_operation();
   }
 

@@ -3,18 +3,13 @@
 
 #include <array>
 #include <backplane/plugin/heat.hpp>
-#include <cstdint>
 #include <limits>
+
+#include "index.hpp"
 
 namespace backplane::openmp {
 
-using Index = std::int64_t;
 using Triple = std::array<Index, 3>;
-
-inline constexpr Index cache_line = 64;  ///< in bytes; no vector is longer
-
-constexpr Index divide_up(Index count, Index unit) { return (count + unit - 1) / unit; }
-constexpr Index round_up(Index count, Index unit) { return divide_up(count, unit) * unit; }
 
 /// Beyond each cell on an outer face lies a ghost, whose value is `scale * u + offset`. On a periodic
 /// axis, u is that of the cell at the far end. The defaults insulate.

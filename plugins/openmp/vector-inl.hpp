@@ -8,7 +8,7 @@
 
 #include <hwy/highway.h>
 
-#include "problem.hpp"
+#include "index.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace backplane::openmp::HWY_NAMESPACE {

@@ -1,0 +1,121 @@
+// The forward pass and the data gradient: sizes the tiles, packs the weights, and gives each thread an
+// equal stretch of the tiles' blocks.
+#include <backplane/plugin/float_mode.hpp>
+
+#include "conv/tile_filter.hpp"
+
+namespace backplane::openmp::conv {
+namespace {
+
+constexpr Index terms_a_panel = 1024;
+
+// The largest tiles whose inputs and sums stay in the cache, and that keep every thread busy.
+Schedule choose_schedule(const Task& task, Algorithm algorithm) {
+  constexpr Index fewest_pixels = 24;  // below which loading the weights costs more than multiplying them
+  const Correlation& problem = task.problem;
+  const Kernels& kernels = *task.kernels;
+  const Index cache = task.processor.cache_bytes;
+  const Index threads = task.threads();
+  const Panels panels(problem, kernels, algorithm, terms_a_panel);
+  const bool staged =
+      !task.reads_in_place(algorithm, panels.blocks()) || problem.input.channel != kernels.sum_bytes;
+  const Index line_bytes = panels.blocks().widest().line_bytes;
+
+  const Index most_pixels = std::clamp<Index>(cache / 16 / line_bytes, fewest_pixels, 1024);
+  for (Index pixels = most_pixels;; pixels = pixels * 7 / 8) {
+    const Tiles tiles(problem.outputs(), pixels);
+    const Window window(problem, kernels,
+                        {staged, algorithm, tiles.size(), problem.groups, problem.channels});
+    const Index items = tiles.count() * panels.blocks().count();
+    const bool balanced = round_up(items, threads) - items <= items / 16;
+    if (pixels <= fewest_pixels || (balanced && window.bytes() <= cache * 6 / 16))
+      return {&task, panels, tiles, window, panels.bytes() <= cache * 4 / 16};
+  }
+}
+
+class Filtering final : public Pass {
+ public:
+  Filtering(const Task& task, Algorithm algorithm)
+      : task_(task),
+        schedule_(choose_schedule(task, algorithm)),
+        threads_(task.threads()),
+        scratch_bytes_(TileFilter::scratch_bytes(schedule_)),
+        packed_(nullptr, Release{task.processor.memory}) {}
+
+  [[nodiscard]] Index workspace_bytes() const override {
+    return threads_ * scratch_bytes_ + (task_.operands.weights.constant ? 0 : schedule_.panels.bytes());
+  }
+  [[nodiscard]] const Block& widest_block() const override { return schedule_.panels.blocks().widest(); }
+
+  void prepare() override {
+    if (!task_.operands.weights.constant) return;
+    packed_.reset(reinterpret_cast<std::byte*>(task_.processor.memory->allocate(schedule_.panels.bytes())));
+#pragma omp parallel num_threads(threads_)
+    {
+      const plugin::FloatMode float_mode(plugin::Subnormals::keep);
+      pack(plugin::address(task_.operands.weights), packed_.get());
+    }
+  }
+
+  void execute(const plugin::Execution& call) const override {
+    const Operands& operands = task_.operands;
+    std::byte* const panels = packed_ ? packed_.get() : call.workspace() + threads_ * scratch_bytes_;
+    const Addresses addresses{.input = call.data(operands.input),
+                              .panels = panels,
+                              .bias = operands.bias ? call.data(*operands.bias) : nullptr,
+                              .residual = operands.residual ? call.data(*operands.residual) : nullptr,
+                              .output = call.data(operands.output),
+                              .bypass_cache = bypasses_cache(call.data(operands.output))};
+    const Index items = schedule_.tiles.count() * schedule_.panels.blocks().count();
+#pragma omp parallel num_threads(threads_)
+    {
+      const plugin::FloatMode float_mode(plugin::Subnormals::keep);
+      if (!packed_) pack(call.data(operands.weights), panels);
+#pragma omp for schedule(static) nowait
+      for (Index thread = 0; thread < threads_; ++thread) {
+        TileFilter(schedule_, addresses, call.workspace() + thread * scratch_bytes_)
+            .run(share(thread, threads_, items));
+      }
+    }
+  }
+
+ private:
+  struct Release {
+    plugin::Device* memory;
+    void operator()(std::byte* bytes) const { memory->release(reinterpret_cast<bp_buffer>(bytes)); }
+  };
+
+  // Every thread of a team runs this.
+  void pack(const std::byte* weights, std::byte* packed) const {
+    const Panels& panels = schedule_.panels;
+#pragma omp for schedule(static)
+    for (Index panel = 0; panel < panels.count(); ++panel)
+      panels.pack(panel, weights, packed + panel * panels.pitch());
+  }
+
+  // If the output is too large for the caches, and every row of it is whole cache lines.
+  [[nodiscard]] bool bypasses_cache(const std::byte* output) const {
+    const Correlation& problem = task_.problem;
+    const Index group_bytes = problem.filters * task_.kernels->element_bytes;
+    const Index bytes = volume(problem.outputs()) * problem.groups * group_bytes;
+    Index bits = static_cast<Index>(reinterpret_cast<std::uintptr_t>(output) % cache_line) |
+                 widest_block().line_bytes | group_bytes;
+    for (const Index stride : problem.output.pixel) bits |= stride;
+    constexpr Index factor = 8;
+    return bits % cache_line == 0 && bytes > factor * threads_ * task_.processor.cache_bytes;
+  }
+
+  const Task& task_;
+  Schedule schedule_;
+  Index threads_;
+  Index scratch_bytes_;                         // for each thread
+  std::unique_ptr<std::byte, Release> packed_;  // constant weights
+};
+
+}  // namespace
+
+std::unique_ptr<Pass> plan_filtering(const Task& task, Algorithm algorithm) {
+  return std::make_unique<Filtering>(task, algorithm);
+}
+
+}  // namespace backplane::openmp::conv

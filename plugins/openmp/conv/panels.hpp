@@ -1,0 +1,40 @@
+// Weights in the order in which they are multiplied: [block][slab][tap][channel][filter], in the type of
+// the sums and with zeros in the spare lanes. A panel is one slab of one block.
+#pragma once
+
+#include "conv/blocking.hpp"
+
+namespace backplane::openmp::conv {
+
+class Panels {
+ public:
+  /// `terms` is about how many lines a panel has.
+  Panels(const Correlation& problem, const Kernels& kernels, Algorithm algorithm, Index terms)
+      : problem_(&problem),
+        kernels_(&kernels),
+        blocks_(problem, kernels, algorithm),
+        slabs_(problem, terms) {}
+
+  [[nodiscard]] const Blocks& blocks() const { return blocks_; }
+  [[nodiscard]] const Slabs& slabs() const { return slabs_; }
+  [[nodiscard]] Index count() const { return blocks_.count() * slabs_.count(); }
+  /// The lines of the largest panel, and the bytes from one panel to the next.
+  [[nodiscard]] Index lines() const { return volume(problem_->taps()) * slabs_.size(); }
+  [[nodiscard]] Index pitch() const { return round_up(lines() * blocks_.widest().line_bytes, cache_line); }
+  [[nodiscard]] Index bytes() const { return count() * pitch(); }
+
+  [[nodiscard]] Block block_of(Index panel) const { return blocks_[panel / slabs_.count()]; }
+  [[nodiscard]] Range slab_of(Index panel) const { return slabs_[panel % slabs_.count()]; }
+
+  /// These two copy one panel from and to the tensor whose first element is `weights`.
+  void pack(Index panel, const std::byte* weights, std::byte* lines) const;
+  void unpack(Index panel, const std::byte* lines, std::byte* weights) const;
+
+ private:
+  const Correlation* problem_;
+  const Kernels* kernels_;
+  Blocks blocks_;
+  Slabs slabs_;
+};
+
+}  // namespace backplane::openmp::conv

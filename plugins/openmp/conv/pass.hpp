@@ -1,0 +1,68 @@
+// One pass by one algorithm.
+#pragma once
+
+#include <backplane/plugin/conv.hpp>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "conv/blocking.hpp"
+#include "conv/plan.hpp"
+
+namespace backplane::openmp::conv {
+
+struct Operands {
+  plugin::Operand input;                ///< x, or dy in the data gradient
+  plugin::Operand weights;              ///< w or dw
+  plugin::Operand output;               ///< y, dx, or dy in the weights gradient
+  std::optional<plugin::Operand> bias;  ///< or dbias
+  std::optional<plugin::Operand> residual;
+  bool relu = false;
+};
+
+struct Task {
+  Correlation problem;
+  Operands operands;
+  Processor processor;
+  const Kernels* kernels;
+
+  /// All or one: OpenMP runtimes end the threads that a smaller team leaves out.
+  [[nodiscard]] Index threads() const {
+    constexpr double worth_a_team = 1 << 17;  // multiply-adds, which take a few microseconds
+    const double products = static_cast<double>(volume(problem.outputs())) *
+                            static_cast<double>(volume(problem.taps()) * problem.groups * problem.channels *
+                                                std::max(problem.filters, kernels->lanes()));
+    return products < worth_a_team ? 1 : processor.threads;
+  }
+  /// Whether the multipliers could read the input where it is, with `algorithm` and these blocks.
+  [[nodiscard]] bool reads_in_place(Algorithm algorithm, const Blocks& blocks) const {
+    if (!kernels->native()) return false;
+    return algorithm == Algorithm::direct ||
+           (problem.filters == 1 && problem.channels * problem.input.channel == kernels->sum_bytes &&
+            !blocks.ragged());
+  }
+};
+
+class Pass : public plugin::Pinned {
+ public:
+  [[nodiscard]] virtual Index workspace_bytes() const = 0;
+  [[nodiscard]] virtual const Block& widest_block() const = 0;
+  virtual void prepare() {}
+  virtual void execute(const plugin::Execution& call) const = 0;
+};
+
+/// The forward pass or the data gradient. Like the next, it keeps a reference to `task`.
+std::unique_ptr<Pass> plan_filtering(const Task& task, Algorithm algorithm);
+std::unique_ptr<Pass> plan_weights_gradient(const Task& task, Algorithm algorithm);
+
+/// Hands out offsets into a workspace, each on a cache line.
+class Partition {
+ public:
+  Index take(Index bytes) { return std::exchange(bytes_, bytes_ + round_up(bytes, cache_line)); }
+  [[nodiscard]] Index bytes() const { return bytes_; }
+
+ private:
+  Index bytes_ = 0;
+};
+
+}  // namespace backplane::openmp::conv

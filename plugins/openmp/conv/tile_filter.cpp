@@ -1,0 +1,196 @@
+#include "conv/tile_filter.hpp"
+
+#include <cstring>
+#include <memory>
+
+#include "conv/transfer.hpp"
+
+namespace backplane::openmp::conv {
+
+TileFilter::Scratch::Scratch(const Schedule& schedule) {
+  const Task& task = *schedule.task;
+  const Panels& panels = schedule.panels;
+  const Index pixels = volume(schedule.tiles.size());
+  const Index line_bytes = panels.blocks().widest().line_bytes;
+  const bool folds = panels.slabs().count() * divide_up(panels.lines(), longest_chain) > chains_a_fold;
+  regions = partition.take(pixels * Index{sizeof(Region)});
+  tables = partition.take(4 * pixels * Index{sizeof(Index)});
+  bias = partition.take(line_bytes);
+  sums = partition.take(pixels * line_bytes);
+  totals = partition.take(folds ? pixels * line_bytes / task.kernels->sum_bytes * Index{sizeof(double)} : 0);
+  residual = partition.take(task.operands.residual ? pixels * line_bytes : 0);
+  stage = partition.take(schedule.window.stage_bytes());
+}
+
+TileFilter::TileFilter(const Schedule& schedule, const Addresses& addresses, std::byte* scratch)
+    : schedule_(schedule),
+      problem_(schedule.task->problem),
+      kernels_(*schedule.task->kernels),
+      addresses_(addresses),
+      residual_strides_(schedule.task->operands.residual.value_or(schedule.task->operands.output)),
+      scratch_(scratch),
+      layout_(schedule),
+      input_offsets_(at<Index>(layout_.tables)),
+      sum_offsets_(input_offsets_ + volume(schedule.tiles.size())),
+      output_offsets_(sum_offsets_ + volume(schedule.tiles.size())),
+      residual_offsets_(output_offsets_ + volume(schedule.tiles.size())),
+      window_(schedule.window) {
+  std::memset(scratch + layout_.bias, 0, schedule.panels.blocks().widest().line_bytes);
+}
+
+void TileFilter::run(const Range& items) {
+  const Index blocks = schedule_.panels.blocks().count();
+  for (Index item = items.first; item <= items.last(); ++item) {
+    if (item == items.first || item % blocks == 0) open(item / blocks);
+    apply(item % blocks);
+  }
+  if (addresses_.bypass_cache) kernels_.fence();
+}
+
+Index TileFilter::end_of_inputs(const Box& tile) const {
+  Index end = problem_.input.pixel[3];
+  for (std::size_t a = 0; a < rank; ++a)
+    end += inputs_of(problem_.axes[a], tile[a]).last() * problem_.input.pixel[a];
+  return end;
+}
+
+void TileFilter::open(Index tile) {
+  const Blocks& blocks = schedule_.panels.blocks();
+  tile_ = schedule_.tiles[tile];
+  window_.open(addresses_.input, tile_, {0, problem_.groups}, {0, problem_.channels},
+               scratch_ + layout_.stage);
+  sum_strides_ = dense_strides(counts(tile_), blocks.widest().line_bytes);
+
+  auto* const regions = at<Region>(layout_.regions);
+  std::size_t count = 0;
+  Index row = 0;
+  for_each_region(problem_.axes, tile_, [&](const Box& outputs, const Box& taps) {
+    const Quad extents = counts(outputs);
+    const Reads reads = volume(counts(taps)) > 0 ? window_.reads(outputs, taps) : Reads{};
+    Walk sums = Walk::of(outputs, sum_strides_);
+    sums.first -= offset_of(tile_, sum_strides_);
+    reads.outputs.list(extents, input_offsets_ + row);
+    sums.list(extents, sum_offsets_ + row);
+    Walk::of(outputs, problem_.output.pixel).list(extents, output_offsets_ + row);
+    if (addresses_.residual)
+      Walk::of(outputs, residual_strides_.pixel).list(extents, residual_offsets_ + row);
+    std::construct_at(regions + count++, Region{row, volume(extents), taps, reads.taps, 0});
+    row += volume(extents);
+  });
+  regions_ = {regions, count};
+
+  // In channels-last memory, what the next tile adds follows what this one reads.
+  next_inputs_ = {reinterpret_cast<std::uintptr_t>(scratch_)};
+  if (tile + 1 < schedule_.tiles.count() && problem_.input.channel == kernels_.element_bytes) {
+    const Index end = end_of_inputs(tile_);
+    next_inputs_ =
+        look_ahead(addresses_.input, end_of_inputs(schedule_.tiles[tile + 1]) - end, blocks.widest(),
+                   row * blocks.count(), volume(problem_.taps()) * problem_.channels);
+    next_inputs_.address += end;
+  }
+}
+
+bool TileFilter::in_place(const ImageStrides& strides, const Block& block) const {
+  return kernels_.native() && strides.channel == kernels_.sum_bytes && !block.ragged;
+}
+
+// A product with what comes before and after the sums. What is not in place goes through the scratch.
+Product TileFilter::ends_of(const Block& block) const {
+  const Operands& operands = schedule_.task->operands;
+  const auto [first, count, step] = block.outputs;
+  Product product{.result = {scratch_ + layout_.sums, sum_offsets_}, .relu = operands.relu};
+  if (in_place(problem_.output, block)) {
+    product.result = {addresses_.output + first * problem_.output.channel, output_offsets_};
+    product.bypass_cache = addresses_.bypass_cache;
+  }
+  if (operands.bias) {
+    const Index stride = byte_stride(*operands.bias, 0);
+    kernels_.widen(addresses_.bias + first * stride, scratch_ + layout_.bias, {1, 0, 0},
+                   {count, stride, kernels_.sum_bytes});
+    product.start = scratch_ + layout_.bias;
+  }
+  if (operands.residual) {
+    const std::byte* const residual = addresses_.residual + first * residual_strides_.channel;
+    product.residual = {residual, residual_offsets_};
+    if (!in_place(residual_strides_, block)) {
+      transfer(kernels_.widen, residual + offset_of(tile_, residual_strides_.pixel),
+               scratch_ + layout_.residual, {counts(tile_), residual_strides_.pixel, sum_strides_},
+               {{count, residual_strides_.channel, kernels_.sum_bytes}});
+      product.residual = {scratch_ + layout_.residual, sum_offsets_};
+    }
+  }
+  return product;
+}
+
+void TileFilter::apply(Index block_index) {
+  const Panels& panels = schedule_.panels;
+  const Block block = panels.blocks()[block_index];
+  Summation summation{&kernels_, block, scratch_ + layout_.sums, at<double>(layout_.totals), next_inputs_};
+  Product product = ends_of(block);
+  for (Index slab = 0; slab < panels.slabs().count(); ++slab) {
+    const Index panel = block_index * panels.slabs().count() + slab;
+    product.panel = addresses_.panels + panel * panels.pitch();
+    product.inputs = {window_.base() + block.groups.first * window_.group_stride() +
+                          panels.slabs()[slab].first * window_.channel_stride(),
+                      input_offsets_};
+    if (!schedule_.weights_stay_cached) {
+      summation.lookahead = look_ahead(addresses_.panels + (panel + 1) % panels.count() * panels.pitch(),
+                                       panels.pitch(), block, volume(counts(tile_)), panels.lines() * 3 / 4);
+    }
+    for (Region& region : regions_) add_slab(summation, product, region, slab);
+  }
+  next_inputs_ = summation.lookahead;
+
+  if (in_place(problem_.output, block)) return;
+  const ImageStrides& output = problem_.output;
+  transfer(kernels_.narrow, scratch_ + layout_.sums,
+           addresses_.output + offset_of(tile_, output.pixel) + block.outputs.first * output.channel,
+           {counts(tile_), sum_strides_, output.pixel},
+           {{block.outputs.count, kernels_.sum_bytes, output.channel}});
+}
+
+// The chains depend on the region's taps and the slab alone, so the bits depend on no tile or layout.
+void TileFilter::add_slab(Summation& summation, Product product, Region& region, Index slab) const {
+  const Slabs& slabs = schedule_.panels.slabs();
+  const Index channels = slabs[slab].count;
+  const Index line_bytes = summation.block.line_bytes;
+  const Quad taps = counts(region.taps);
+  const bool last_slab = slab + 1 == slabs.count();
+  Index left = volume(taps) * channels;
+  if (slab == 0) region.chains = 0;
+
+  product.rows = region.rows;
+  product.inputs.offsets += region.first_row;
+  product.result.offsets += region.first_row;
+  if (product.residual.base) product.residual.offsets += region.first_row;
+  const Index* const sums = sum_offsets_ + region.first_row;
+  if (left == 0) {
+    if (last_slab) summation.add(product, sums, 0, true);
+    return;
+  }
+
+  const Walk lines = Walk::of(region.taps, dense_strides(problem_.taps(), channels * line_bytes));
+  product.term_stride = channels == 1 ? region.reads.steps[3] : window_.channel_stride();
+  const bool joined = region.reads.steps[3] == channels * product.term_stride && region.taps[3].step == 1;
+  const Index taps_a_run = joined ? taps[3] : 1;
+  const Index length = even_size(left, longest_chain);
+  Chain chain(product.term_stride, line_bytes);
+  for_each_line(taps, [&](Index n, Index d, Index h) {
+    for (Index w = 0; w < taps[3]; w += taps_a_run) {
+      const Index input = region.reads.line(n, d, h) + w * region.reads.steps[3];
+      const Index line = lines.line(n, d, h) + w * lines.steps[3];
+      for (Index done = 0; done < taps_a_run * channels;) {
+        const Index terms = std::min(taps_a_run * channels - done, length - chain.terms());
+        chain.append({input + done * product.term_stride, line + done * line_bytes, terms});
+        done += terms;
+        left -= terms;
+        if (chain.terms() < length && left > 0) continue;
+        product.runs = chain.runs();
+        summation.add(product, sums, region.chains++, last_slab && left == 0);
+        chain.clear();
+      }
+    }
+  });
+}
+
+}  // namespace backplane::openmp::conv

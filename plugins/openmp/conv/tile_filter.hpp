@@ -1,0 +1,89 @@
+// What one thread does in the forward pass and the data gradient: apply blocks of filters to tiles.
+#pragma once
+
+#include "conv/panels.hpp"
+#include "conv/pass.hpp"
+#include "conv/summation.hpp"
+#include "conv/window.hpp"
+
+namespace backplane::openmp::conv {
+
+/// What the threads share, and a plan fixes.
+struct Schedule {
+  const Task* task;
+  Panels panels;
+  Tiles tiles;
+  Window window;
+  bool weights_stay_cached;
+};
+
+/// The first elements, in one call.
+struct Addresses {
+  const std::byte* input;
+  const std::byte* panels;
+  const std::byte* bias;
+  const std::byte* residual;
+  std::byte* output;
+  bool bypass_cache;
+};
+
+class TileFilter {
+ public:
+  static Index scratch_bytes(const Schedule& schedule) { return Scratch(schedule).partition.bytes(); }
+
+  TileFilter(const Schedule& schedule, const Addresses& addresses, std::byte* scratch);
+
+  /// An item is a block of a tile; those of a tile are consecutive.
+  void run(const Range& items);
+
+ private:
+  // Pixels of the open tile that use the same taps. They are consecutive in the tables of offsets.
+  struct Region {
+    Index first_row;
+    Index rows;
+    Box taps;
+    Walk reads;    // of the taps
+    Index chains;  // that the current block has added
+  };
+
+  // Offsets into a thread's scratch.
+  struct Scratch {
+    explicit Scratch(const Schedule& schedule);
+
+    Partition partition;
+    Index regions, tables, bias, sums, totals, residual, stage;
+  };
+
+  void open(Index tile);
+  void apply(Index block_index);
+  [[nodiscard]] Product ends_of(const Block& block) const;
+  void add_slab(Summation& summation, Product product, Region& region, Index slab) const;
+  [[nodiscard]] bool in_place(const ImageStrides& strides, const Block& block) const;
+  [[nodiscard]] Index end_of_inputs(const Box& tile) const;
+
+  template <class T>
+  [[nodiscard]] T* at(Index offset) const {
+    return reinterpret_cast<T*>(scratch_ + offset);
+  }
+
+  const Schedule& schedule_;
+  const Correlation& problem_;
+  const Kernels& kernels_;
+  Addresses addresses_;
+  ImageStrides residual_strides_;
+  std::byte* scratch_;
+  Scratch layout_;
+  // For each pixel of the open tile.
+  Index* input_offsets_;
+  Index* sum_offsets_;
+  Index* output_offsets_;
+  Index* residual_offsets_;
+
+  Box tile_;
+  Quad sum_strides_{};
+  Window window_;
+  std::span<Region> regions_;
+  Lookahead next_inputs_;
+};
+
+}  // namespace backplane::openmp::conv
