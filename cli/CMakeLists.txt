@@ -10,6 +10,7 @@ add_executable(backplane_cli
   heat.cpp
   main.cpp
   numbers.cpp
+  profile_tables.cpp
   progress_bar.cpp
   result_tables.cpp
   table.cpp

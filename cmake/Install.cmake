@@ -24,6 +24,9 @@ if(plugins)
   set_target_properties(${plugins} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ${plugins} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
+if(TARGET backplane_nvtx)
+  install(TARGETS backplane_nvtx LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
 
 configure_package_config_file(cmake/BackplaneConfig.cmake.in package/BackplaneConfig.cmake
                               INSTALL_DESTINATION ${package_dir} NO_SET_AND_CHECK_MACRO)

@@ -33,6 +33,16 @@ add_library(backplane SHARED
   peak/host_memory.cpp
   peak/peak.cpp
   peak/team.cpp
+  profiling/clocks.cpp
+  profiling/kernel_log.cpp
+  profiling/nvtx.cpp
+  profiling/perf_counters.cpp
+  profiling/perf_events.cpp
+  profiling/profiler.cpp
+  profiling/recorder.cpp
+  profiling/scopes.cpp
+  profiling/thread_scopes.cpp
+  profiling/trace.cpp
   report/conclusion.cpp
   report/json.cpp
   report/profile_json.cpp
@@ -65,3 +75,5 @@ set_source_files_properties(peak/host_memory.cpp PROPERTIES COMPILE_OPTIONS "-O3
 set_source_files_properties(machine.cpp PROPERTIES COMPILE_DEFINITIONS
   "BACKPLANE_VERSION=\"${PROJECT_VERSION}\";BACKPLANE_BUILD_TYPE=\"$<CONFIG>\";\
 BACKPLANE_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+
+add_subdirectory(profiling/nvtx)

@@ -1,3 +1,4 @@
+find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PNG REQUIRED)
@@ -45,6 +46,17 @@ backplane_add_test(framework_tests
   framework/report_test.cpp
   framework/tensor_test.cpp)
 target_link_libraries(framework_tests PRIVATE test_support)
+
+add_subdirectory(mocks/profiled)
+backplane_add_test(profiler_tests
+  framework/profiler_counters_test.cpp
+  framework/profiler_kernels_test.cpp
+  framework/profiler_output_test.cpp
+  framework/profiler_scopes_test.cpp
+  ../cli/profile_tables.cpp
+  ../cli/table.cpp)
+target_include_directories(profiler_tests PRIVATE ../cli)
+target_link_libraries(profiler_tests PRIVATE profiled_mocks test_support fmt::fmt nlohmann_json::nlohmann_json)
 
 backplane_add_test(formats_tests formats/file_test.cpp formats/heat_map_test.cpp formats/npy_test.cpp)
 target_link_libraries(formats_tests PRIVATE test_support nlohmann_json::nlohmann_json PNG::PNG)

@@ -7,6 +7,11 @@ target_compile_definitions(dispatch_benchmark PRIVATE PLUGIN_FOLDER="${CMAKE_CUR
 target_link_libraries(dispatch_benchmark PRIVATE Backplane::backplane)
 add_dependencies(dispatch_benchmark backplane-idle)
 
+add_executable(profiler_benchmark profiler_benchmark.cpp)
+target_include_directories(profiler_benchmark PRIVATE ..)
+target_link_libraries(profiler_benchmark PRIVATE Backplane::backplane)
+add_dependencies(profiler_benchmark backplane_plugins)
+
 if(TARGET backplane-openmp)
   add_executable(command_benchmark command_benchmark.cpp)
   target_include_directories(command_benchmark PRIVATE ..)

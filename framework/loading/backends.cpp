@@ -8,6 +8,7 @@
 
 #include "loading/discovery.hpp"
 #include "loading/plugin.hpp"
+#include "profiling/profiler.hpp"
 
 namespace backplane {
 namespace {
@@ -16,9 +17,15 @@ using detail::Plugin;
 
 Plugin& load(const std::string& name) { return Plugin::load(name, detail::find_plugin(name)); }
 
+Device open_profiled(Plugin& plugin, int index, const DeviceOptions& options) {
+  const std::shared_ptr<detail::DeviceState> state = plugin.open(index, options);
+  detail::offer_to_profiler(state);
+  return Device(state);
+}
+
 Device open_named(std::string_view id, const DeviceOptions& options) {
   const auto [backend, index] = detail::parse_device_id(id);
-  return load(backend).open(index, options);
+  return open_profiled(load(backend), index, options);
 }
 
 struct Candidate {
@@ -64,7 +71,7 @@ DeviceChoice open_best(const Workload* workload, const DeviceOptions& options) {
   const std::vector<Candidate> candidates = rank_devices(workload ? workload->info().operation : "", reasons);
   for (const Candidate& candidate : candidates) {
     try {
-      const Device device = candidate.plugin->open(candidate.index, options);
+      const Device device = open_profiled(*candidate.plugin, candidate.index, options);
       const Support support = workload ? workload->supports(device) : Support{};
       if (support) return {device, reasons};
       reasons.push_back(fmt::format("{}: {}", device.info().id(), support.reason));
@@ -98,9 +105,10 @@ Device open_device(std::string_view id, const DeviceOptions& options) {
   return id == "auto" ? open_best(nullptr, options).device : open_named(id, options);
 }
 
+// Checking an answer is no part of the work, so the kernel profiler does not hear of the oracle.
 Device open_reference() {
   const std::string name = "reference";
-  return Plugin::load(name, detail::find_plugin(name, detail::Hidden::allow)).open(0, {.threads = 1});
+  return Device(Plugin::load(name, detail::find_plugin(name, detail::Hidden::allow)).open(0, {.threads = 1}));
 }
 
 DeviceChoice choose_device(std::string_view id, const Workload& workload, const DeviceOptions& options) {

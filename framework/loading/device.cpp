@@ -28,6 +28,7 @@ DeviceState::DeviceState(const Plugin& plugin, bp_device handle, DeviceInfo desc
       handle_(handle) {}
 
 DeviceState::~DeviceState() {
+  stop_recording();
   plans.clear();
   // Nobody is left to hear of an error in work whose results can no longer be read.
   if (has_queue()) table().synchronize(handle_, ErrorSlot().get());
@@ -67,7 +68,7 @@ std::string DeviceInfo::id() const { return index == 0 ? backend : fmt::format("
 void Event::wait() const {
   detail::DeviceState& state = state_->device.state();
   const auto lock = state.lock();
-  if (state.has_queue()) state.call(&bp_plugin::wait_event, state_->handle);
+  if (state.has_queue()) state.wait(&bp_plugin::wait_event, state_->handle);
 }
 
 Seconds Event::since(const Event& earlier) const {

@@ -3,10 +3,14 @@
 #include <backplane/plugin.h>
 
 #include <backplane/device.hpp>
+#include <exception>
+#include <memory>
 #include <mutex>
+#include <utility>
 
 #include "loading/plugin.hpp"
 #include "operations/plan_cache.hpp"
+#include "profiling/recorder.hpp"
 
 namespace backplane::detail {
 
@@ -38,8 +42,24 @@ class DeviceState {
     return table().find_table ? static_cast<const Table*>(table().find_table(handle_, name)) : nullptr;
   }
 
-  void synchronize() const {
-    if (has_queue()) call(&bp_plugin::synchronize);
+  /// As call(), for the functions that wait. Also throws the error that was deferred.
+  template <class Function, class... Arguments>
+  void wait(Function bp_plugin::* function, Arguments... arguments) {
+    const std::exception_ptr earlier = std::exchange(deferred_, nullptr);
+    call(function, arguments...);
+    if (earlier) std::rethrow_exception(earlier);
+  }
+  void synchronize() {
+    if (has_queue()) wait(&bp_plugin::synchronize);
+  }
+  /// Keeps an error of queued work for the next wait, unless an earlier one is kept.
+  void defer(const std::exception_ptr& error) {
+    if (!deferred_) deferred_ = error;
+  }
+
+  void stop_recording() {
+    if (recorder) recorder->flush();
+    recorder.reset();
   }
 
   const DeviceInfo info;
@@ -50,11 +70,13 @@ class DeviceState {
   std::int64_t allocated_bytes = 0;
   std::int64_t peak_allocated_bytes = 0;  ///< since measure() last reset it
   PlanCache plans;
+  std::unique_ptr<Recorder> recorder;  ///< null unless the kernel profiler runs
 
  private:
   const Plugin& plugin_;
   bp_device handle_;
   std::recursive_mutex mutex_;
+  std::exception_ptr deferred_;
 };
 
 }  // namespace backplane::detail

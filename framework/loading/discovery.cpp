@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Found as the library loads, since the loader may know it by a path relative to the working directory.
-const fs::path library_folder = fs::absolute(boost::dll::this_line_location().parent_path());
+const fs::path own_folder = fs::absolute(boost::dll::this_line_location().parent_path());
 
 // An empty entry does not mean the working directory, as it would in PATH.
 std::vector<fs::path> search_path() {
@@ -25,7 +25,7 @@ std::vector<fs::path> search_path() {
   for (const std::string& entry : detail::environment_list("BACKPLANE_PLUGIN_PATH", ':')) {
     folders.push_back(fs::absolute(entry));
   }
-  folders.push_back(library_folder);
+  folders.push_back(own_folder);
   return folders;
 }
 
@@ -49,6 +49,8 @@ bool is_hidden(const std::string& name) {
 }
 
 }  // namespace
+
+const fs::path& detail::library_folder() { return own_folder; }
 
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
@@ -80,7 +82,7 @@ fs::path detail::find_plugin(const std::string& name, Hidden hidden) {
   const auto found = files.find(name);
   if (found == files.end()) {
     const std::vector<std::string> names = backend_names();
-    const std::string known = names.empty() ? "none was found in " + library_folder.string()
+    const std::string known = names.empty() ? "none was found in " + own_folder.string()
                                             : fmt::format("the known ones are {}", fmt::join(names, ", "));
     throw Unavailable(fmt::format("unknown backend '{}'; {}", name, known));
   }

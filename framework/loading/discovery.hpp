@@ -13,6 +13,9 @@ struct DeviceId {
 /// From "NAME" or "NAME:INDEX". Throws InvalidInput.
 DeviceId parse_device_id(std::string_view id);
 
+/// Where libbackplane itself is.
+const std::filesystem::path& library_folder();
+
 enum class Hidden { refuse, allow };
 
 /// The first libbackplane-NAME.so on the search path. Throws Unavailable with the known names.

@@ -1,6 +1,7 @@
 #include "loading/host_services.hpp"
 
 #include <backplane/phase.hpp>
+#include <backplane/profiler.hpp>
 #include <cstdio>
 #include <deque>
 #include <filesystem>
@@ -16,10 +17,17 @@ void write_log(bp_log_level level, const char* message) noexcept {
   std::fprintf(stderr, "backplane: %s: %s\n", level == BP_LOG_DEBUG ? "debug" : "warning", message);
 }
 
-thread_local std::deque<std::optional<PhaseScope>> open_scopes;
+struct PluginScope {
+  explicit PluginScope(const char* name) : scope(name ? name : "") {}
 
-void begin_scope(const char* /*name*/, bp_phase phase) noexcept {
-  std::optional<PhaseScope>& scope = open_scopes.emplace_back();
+  Scope scope;
+  std::optional<PhaseScope> phase;
+};
+
+thread_local std::deque<PluginScope> open_scopes;
+
+void begin_scope(const char* name, bp_phase phase) noexcept {
+  std::optional<PhaseScope>& scope = open_scopes.emplace_back(name).phase;
   if (phase == BP_PHASE_LOAD) scope.emplace(Phase::load);
   if (phase == BP_PHASE_DEVICE) scope.emplace(Phase::device);
   if (phase == BP_PHASE_PREPARE) scope.emplace(Phase::prepare);

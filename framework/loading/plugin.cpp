@@ -5,6 +5,7 @@
 
 #include <backplane/error.hpp>
 #include <backplane/machine.hpp>
+#include <backplane/profiler.hpp>
 #include <bit>
 #include <boost/dll/shared_library.hpp>
 #include <cstring>
@@ -117,6 +118,7 @@ Plugin& Plugin::load(const std::string& name, const std::filesystem::path& file)
 }
 
 Plugin::Plugin(std::string name, const std::filesystem::path& file) : name_(std::move(name)) {
+  const Scope scope("load " + name_);
   try {
     timed(Phase::load, [&] { table_ = read_table(file); });
     require_complete(table_);
@@ -153,6 +155,7 @@ DeviceInfo Plugin::describe(int index) const {
 std::vector<DeviceInfo> Plugin::devices() {
   this_machine();  // read once in a process, and not at this plugin's cost
   const std::scoped_lock lock(mutex_);
+  const Scope scope("find devices of " + name_);
   std::vector<DeviceInfo> all;
   timed(Phase::device, [&] {
     std::int32_t count = 0;
@@ -168,7 +171,7 @@ int Plugin::priority(int index, const std::string& operation) {
   return table_.priority(index, operation.c_str());
 }
 
-Device Plugin::open(int index, const DeviceOptions& options) {
+std::shared_ptr<DeviceState> Plugin::open(int index, const DeviceOptions& options) {
   const int threads = options.threads == 0 ? default_threads() : options.threads;
   if (threads < 1 || threads > most_threads) {
     throw InvalidInput(fmt::format("cannot use {} threads; use 1 to {}", threads, most_threads));
@@ -183,11 +186,11 @@ Device Plugin::open(int index, const DeviceOptions& options) {
   const AttributeList named(options.options);
   const bp_properties sink = sink_for(info.properties);
   const bp_open_request request{sizeof request, index, threads, named.size(), named.data(), &sink};
+  const Scope scope("open " + info.id());
   const std::scoped_lock lock(mutex_);
   bp_device handle = nullptr;
   timed(Phase::device, [&] { call(&bp_plugin::open_device, &request, &handle); });
-  return Device(
-      std::make_shared<DeviceState>(*this, handle, std::move(info), threads, std::exchange(unpaid_, {})));
+  return std::make_shared<DeviceState>(*this, handle, std::move(info), threads, std::exchange(unpaid_, {}));
 }
 
 }  // namespace backplane::detail

@@ -25,7 +25,7 @@ class Plugin {
   /// Throws Unavailable with the reason if there is none.
   std::vector<DeviceInfo> devices();
   int priority(int index, const std::string& operation);
-  Device open(int index, const DeviceOptions& options);
+  std::shared_ptr<DeviceState> open(int index, const DeviceOptions& options);
 
   /// Calls a function of the table that reports errors, and throws them.
   template <class Function, class... Arguments>

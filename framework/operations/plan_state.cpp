@@ -1,5 +1,7 @@
 #include "operations/plan_state.hpp"
 
+#include <backplane/profiler.hpp>
+
 #include "tensor/buffer.hpp"
 
 namespace backplane::detail {
@@ -41,6 +43,24 @@ class ContractOperation {
   bp_operation operation_{};
 };
 
+// A host scope, under whose name the kernel profiler also sums the launches of a plugin that tries its
+// kernels out. They would otherwise pass for the work's own.
+class Preparing {
+ public:
+  Preparing(DeviceState& device, std::string name)
+      : recorder_(device.recorder.get()), name_(std::move(name)), scope_(name_) {
+    if (recorder_) recorder_->flush_as({});
+  }
+  ~Preparing() {
+    if (recorder_) recorder_->flush_as(name_);
+  }
+
+ private:
+  Recorder* recorder_;
+  std::string name_;
+  Scope scope_;
+};
+
 }  // namespace
 
 Support supports(DeviceState& device, const ValidOperation& operation) {
@@ -68,6 +88,7 @@ std::vector<Algorithm> algorithms(DeviceState& device, const ValidOperation& ope
                              static_cast<std::vector<Algorithm>*>(context)->push_back({name, notes});
                            }};
   const ContractOperation stated(operation, Constants::without_data);
+  const Preparing preparing(device, "list algorithms of " + operation.name);
   ErrorSlot error;
   const bp_status status = table->list(device.handle(), stated.get(), &sink, error.get());
   if (status != BP_OK) error.raise(status, device.info.backend);
@@ -115,11 +136,16 @@ void PlanState::prepare() {
 
   const auto lock = device_.lock();
   device_.synchronize();  // earlier work is not this phase's
-  const PhaseScope scope(Phase::prepare);
-  bp_plan plan = nullptr;
-  device_.call(&bp_plugin::prepare, stated.get(), &info, &plan);
-  handle_ = plan;
-  device_.synchronize();
+  {
+    const Preparing preparing(device_, "prepare " + operation_.name);
+    const PhaseScope scope(Phase::prepare);
+    bp_plan plan = nullptr;
+    device_.call(&bp_plugin::prepare, stated.get(), &info, &plan);
+    handle_ = plan;
+    device_.synchronize();
+  }
+  const auto implementation = properties_.find("implementation");
+  kernel_name_ = operation_.name + (implementation == properties_.end() ? "" : ": " + implementation->second);
 
   workspace_bytes_ = static_cast<std::int64_t>(info.workspace_bytes);
   if (const auto limit = operation_.workspace_limit; limit && workspace_bytes_ > *limit) {
@@ -192,7 +218,11 @@ void PlanState::execute(std::span<const Plan::Binding> tensors, std::int64_t ste
     tensors_[i].buffer = (*tensors[i]).buffer().handle;
     tensors_[i].offset = (*tensors[i]).offset();
   }
-  device_.call(&bp_plugin::execute, *handle_, &execution);
+  if (device_.recorder) [[unlikely]] {
+    device_.recorder->execute(kernel_name_, *handle_, execution);
+  } else {
+    device_.call(&bp_plugin::execute, *handle_, &execution);
+  }
 }
 
 }  // namespace backplane::detail

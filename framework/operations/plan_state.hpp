@@ -40,6 +40,7 @@ class PlanState {
   std::optional<bp_plan> handle_;  // empty if there is nothing to compute
   std::int64_t workspace_bytes_ = 0;
   Properties properties_;
+  std::string kernel_name_;  // for the profiler
   // Ready for the plugin, so that a call only fills in buffers and offsets.
   std::vector<bp_tensor> tensors_;
   std::vector<const bp_tensor*> tensor_pointers_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <backplane/error.hpp>
+#include <backplane/profiler.hpp>
 #include <backplane/text.hpp>
 
 #include "loading/device_state.hpp"
@@ -12,6 +13,7 @@ namespace backplane::detail {
 
 Buffer::Buffer(Device owner, std::int64_t size) : device(std::move(owner)), bytes(size) {
   if (bytes == 0) return;
+  const Scope profiled("allocate");
   const PhaseScope scope(Phase::allocate);
   DeviceState& state = device.state();
   const auto lock = state.lock();

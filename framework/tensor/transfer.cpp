@@ -2,6 +2,7 @@
 // plugin need not have the copy operation, so the gathering, scattering and converting happen here.
 #include "tensor/transfer.hpp"
 
+#include <backplane/profiler.hpp>
 #include <cstdlib>
 #include <vector>
 
@@ -59,6 +60,7 @@ void Tensor::upload(const ConstHostView& values) const {
   detail::DeviceState& state = device().state();
   detail::require_copyable("upload", values.layout, layout_);
   if (layout_.count() == 0) return;
+  const Scope profiled("upload");
   const PhaseScope scope(Phase::upload);
   // Held throughout, because a view with gaps is read, changed and written back.
   const auto lock = state.lock();
@@ -81,6 +83,7 @@ void Tensor::download(const HostView& values) const {
   detail::DeviceState& state = device().state();
   detail::require_copyable("download", layout_, values.layout);
   if (layout_.count() == 0) return;
+  const Scope profiled("download");
   const auto lock = state.lock();
   if (layout_ == values.layout && layout_.gapless()) {
     read_reach(*this, values.data);
@@ -97,6 +100,7 @@ void Tensor::download(const HostView& values) const {
 }
 
 void detail::transfer(const Tensor& source, const Tensor& result) {
+  const Scope profiled("transfer between devices");
   if (source.device().state().host_accessible) {
     result.upload(in_place(source));
   } else if (result.device().state().host_accessible) {

@@ -1,0 +1,47 @@
+// The ways in which one device's kernels reach the log.
+#pragma once
+
+#include <backplane/plugin.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace backplane::detail {
+
+class DeviceState;
+class KernelLog;
+class PerfCounters;
+
+/// A device has one while the kernel profiler runs. Hold the device's lock for every call.
+class Recorder {
+ public:
+  Recorder() = default;
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  virtual ~Recorder() = default;
+
+  /// Stands in for the plugin's execute. `kernel` names the plan.
+  virtual void execute(const std::string& kernel, bp_plan plan, const bp_execution& execution) = 0;
+  /// Waits for what is queued, and brings the log up to date. An error of the queued work is left for
+  /// the device's next wait.
+  virtual void flush() {}
+  /// For launches that belong to no execute: those not yet logged go under this one name, or under their
+  /// own if it is empty. Only a plugin's tables see such launches.
+  virtual void flush_as(std::string_view /*name*/) {}
+};
+
+/// By the plugin's tracing, or else by events or the host's clock.
+std::unique_ptr<Recorder> time_kernels(DeviceState& device, KernelLog& log);
+
+/// By the plugin's counters, and with no times. Throws InvalidInput for an unknown metric, and another
+/// Error if there are no counters to be had.
+std::unique_ptr<Recorder> count_in_plugin(DeviceState& device, KernelLog& log,
+                                          const std::vector<std::string>& metrics);
+
+/// As time_kernels(), with the processor's counters read outside the timed span.
+std::unique_ptr<Recorder> count_on_host(DeviceState& device, KernelLog& log,
+                                        std::shared_ptr<const PerfCounters> counters);
+
+}  // namespace backplane::detail
