@@ -2,9 +2,11 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 
 add_executable(backplane_cli
+  cells.cpp
   command_line.cpp
   compare.cpp
   conv.cpp
+  conv_tables.cpp
   destination.cpp
   devices.cpp
   heat.cpp
@@ -13,6 +15,7 @@ add_executable(backplane_cli
   profile_tables.cpp
   progress_bar.cpp
   result_tables.cpp
+  sweep.cpp
   table.cpp
   workloads.cpp)
 set_target_properties(backplane_cli PROPERTIES OUTPUT_NAME backplane)

@@ -3,15 +3,15 @@
 #include <CLI/CLI.hpp>
 #include <backplane/error.hpp>
 #include <backplane/machine.hpp>
+#include <backplane/text.hpp>
 
 #include "commands.hpp"
 #include "numbers.hpp"
+#include "sweep.hpp"
 #include "workloads.hpp"
 
 namespace backplane::cli {
 namespace {
-
-constexpr int most_threads = 4096;
 
 // An option whose text `read` turns into a value.
 CLI::Option* add(CLI::App& command, const std::string& name, const char* kind, const std::string& help,
@@ -51,10 +51,24 @@ void add_backend(CLI::App& command, RunArguments& run) {
       ->type_name("NAME[:INDEX]");
 }
 
-void add_job_length(CLI::App& command, RunArguments& run) {
+void add_sampling(CLI::App& command, RunArguments& run, Seconds budget) {
   add(command, "--iterations", "N", "Length of the job that the total is for",
       [&](const std::string& text) { run.iterations = parse_count("--iterations", text, 1); });
   command.add_flag("--full", run.full, "Run every iteration, in place of projecting the total from samples");
+  add(command, "--warmup", "N", "Iterations before the job (default: until the times stop falling)",
+      [&](const std::string& text) { run.warm_up = parse_count("--warmup", text, 0); });
+  add(command, "--precision", "PERCENT", "Sample until the median's 95 % interval is within this (default 2)",
+      [&](const std::string& text) { run.precision = parse_percent("--precision", text); });
+  add(command, "--budget", "SECONDS",
+      fmt::format("The most for sampling in one process (default {})", budget.count()),
+      [&](const std::string& text) { run.budget = parse_seconds("--budget", text); });
+  add(command, "--cache", "warm|cold", "cold rotates the buffers past the last-level cache",
+      [&](const std::string& text) {
+        const std::string word = normalize_word(text);
+        if (word != "warm" && word != "cold")
+          throw InvalidInput(fmt::format("--cache: '{}' is not warm or cold", text));
+        run.cache = word == "cold" ? Cache::cold : Cache::warm;
+      });
 }
 
 void add_problem(CLI::App& command, heat::ProblemSource& source) {
@@ -105,20 +119,50 @@ void add_convolution(CLI::App& command, ConvArguments& conv) {
   add_list(command, "--layout", conv.layouts, "nhwc (default) or nchw");
   add_list(command, "--activation", conv.activations, "none (default) or relu");
   command.add_flag("--bias", conv.bias, "Add a random bias");
+  command.add_flag("--residual", conv.residual, "Add a random residual before the activation");
+  add_list(command, "--pass", conv.passes, "forward (default), or the gradient of the data or the weights");
+  add_list(command, "--algorithm", conv.algorithms, "auto (default), or a name or family from --algorithms");
+  add_list(command, "--tensor-cores", conv.tensor_cores, "any (default), on or off");
+  add_list(command, "--search", conv.searches, "heuristic (default), or exhaustive to time every candidate");
+  add(command, "--workspace-limit", "BYTES", "Such as 0 or 64M (default: none)",
+      [&](const std::string& text) { conv.workspace_limit = parse_bytes("--workspace-limit", text); });
+  command.add_flag("--deterministic", conv.deterministic, "Only algorithms that repeat their bits");
   add_path(command, "--input", conv.input, ".npy, as N C (D) H W (default: random)");
   add_path(command, "--weights", conv.weights, ".npy, as K C/g (D) H W (default: random)");
 }
 
-void add_comparison(CLI::App& command, CompareOptions& options, RunArguments& run) {
+// Options that depend on each other are settled once all are read.
+struct ComparisonArguments {
+  CompareOptions options;
+  std::optional<int> rounds;
+  std::optional<Seconds> row_budget;
+  std::optional<std::string> sweep;
+
+  [[nodiscard]] CompareOptions settled(const std::string& workload) const {
+    CompareOptions result = options;
+    result.rounds = rounds.value_or(options.rounds);
+    result.row_budget = row_budget.value_or(rounds ? Seconds::zero() : cli::row_budget);
+    if (sweep) add_sweep(result, workload, *sweep);
+    if (workload == "conv") result.follow_up = library_rival;
+    return result;
+  }
+};
+
+void add_comparison(CLI::App& command, ComparisonArguments& comparison, RunArguments& run) {
+  CompareOptions& options = comparison.options;
   add_list(command, "--backends,--backend", options.backends, "Which to compare (default: all)");
-  add_job_length(command, run);
-  add(command, "--rounds", "N", fmt::format("Fresh processes for each row (default {})", options.rounds),
+  add_sampling(command, run, process_budget);
+  add(command, "--rounds", "N",
+      fmt::format("Fresh processes for each row (default: {}, and more until it is precise)", options.rounds),
       [&](const std::string& text) {
-        options.rounds = static_cast<int>(parse_count("--rounds", text, 1, 10000));
+        comparison.rounds = static_cast<int>(parse_count("--rounds", text, 1, 10000));
       });
-  add(command, "--budget", "SECONDS",
-      fmt::format("For sampling in each process (default {})", options.budget.count()),
-      [&](const std::string& text) { options.budget = parse_seconds("--budget", text); });
+  add(command, "--row-budget", "SECONDS",
+      fmt::format("For each row, after which it gets no more processes (default {})", row_budget.count()),
+      [&](const std::string& text) { comparison.row_budget = parse_seconds("--row-budget", text); });
+  add(command, "--sweep", "NAME=A,B", "Vary size, batch or threads; 16..256 doubles from one to the other",
+      [&](const std::string& text) { comparison.sweep = text; });
+  command.add_flag("--user-cache", options.user_cache, "Use your own caches of searches and compiled code");
   add(command, "--timeout", "SECONDS",
       fmt::format("Without progress, before a process is killed (default {})", options.timeout.count()),
       [&](const std::string& text) { options.timeout = parse_seconds("--timeout", text); });
@@ -144,7 +188,7 @@ ExitStatus run_command_line(int count, const char* const* words) {
   heat::ProblemSource source;
   heat::SimulationOptions simulation;
   ConvArguments conv;
-  CompareOptions comparison;
+  ComparisonArguments comparison;
 
   CLI::App app("Runs one computation on any backend, and times initialization apart from iteration.",
                "backplane");
@@ -163,8 +207,9 @@ ExitStatus run_command_line(int count, const char* const* words) {
 
   CLI::App& convolve = *app.add_subcommand("conv", "Run and time convolutions");
   add_convolution(convolve, conv);
+  convolve.add_flag("--algorithms", conv.list_algorithms, "Time each of the backend's candidates");
   add_path(convolve, "--output", conv.output, "Write the result as .npy in f32");
-  add_job_length(convolve, run);
+  add_sampling(convolve, run, MeasureOptions().budget);
   add_backend(convolve, run);
   add_run(convolve, run);
 
@@ -196,8 +241,10 @@ ExitStatus run_command_line(int count, const char* const* words) {
   if (solve.parsed()) return run_heat(source, simulation, run);
   if (convolve.parsed()) return run_conv(conv, run);
   if (compare_heat.parsed())
-    return run_compare({"heat", {heat_arguments(source, run.seed)}, inputs_of(source)}, comparison, run);
-  return run_compare({"conv", conv_arguments(conv, run.seed), inputs_of(conv)}, comparison, run);
+    return run_compare({"heat", {heat_arguments(source, run.seed)}, inputs_of(source)},
+                       comparison.settled("heat"), run);
+  return run_compare({"conv", conv_arguments(conv, run.seed), inputs_of(conv), !conv.list.empty()},
+                     comparison.settled("conv"), run);
 }
 
 }  // namespace backplane::cli

@@ -3,9 +3,11 @@
 #include <backplane/error.hpp>
 
 #include "commands.hpp"
+#include "conv_tables.hpp"
 #include "destination.hpp"
 #include "progress_bar.hpp"
 #include "result_tables.hpp"
+#include "sweep.hpp"
 
 namespace backplane::cli {
 
@@ -15,6 +17,11 @@ ExitStatus run_compare(const Comparison& comparison, CompareOptions options, con
   options.seed = run.seed;
   options.iterations = run.iterations;
   options.full = run.full;
+  options.warm_up = run.warm_up;
+  options.cache = run.cache;
+  options.precision = run.precision;
+  options.budget = run.budget.value_or(process_budget);
+  options.peaks = true;
   const Report report = [&] {
     ProgressBar bar("processes");
     options.on_progress = std::ref(bar);
@@ -26,6 +33,10 @@ ExitStatus run_compare(const Comparison& comparison, CompareOptions options, con
   std::vector<std::string> sections;
   for (const auto rows : by_workload(report.results))
     sections.push_back(result_tables(rows) + conclusion(rows));
+  if (comparison.totals) sections.push_back(layer_totals(report.results));
+  if (!options.sweep.empty()) sections.push_back(sweep_tables(report.results));
+  sections.push_back(warning_lines(report));
+  std::erase(sections, "");
   destination.deliver(fmt::format("{}", fmt::join(sections, "\n")), to_json(report));
 
   const ExitStatus status = status_of(report.results);

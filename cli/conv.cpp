@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <backplane/error.hpp>
 #include <backplane/formats/npy.hpp>
@@ -6,6 +6,7 @@
 #include <set>
 
 #include "commands.hpp"
+#include "conv_tables.hpp"
 #include "destination.hpp"
 #include "progress_bar.hpp"
 #include "result_tables.hpp"
@@ -14,29 +15,114 @@
 namespace backplane::cli {
 namespace {
 
-Result run_job(const convolution::Job& job, const std::filesystem::path& output, const RunArguments& run,
-               std::set<std::string>& passed_over) {
-  convolution::Workload workload(job);
-  const DeviceChoice choice = choose_device(run.backend, workload, {.threads = run.threads});
-  passed_over.insert(choice.passed_over.begin(), choice.passed_over.end());
-  Result row = Result::of(workload.info(), choice.device);
-  try {
-    ProgressBar bar("iterations");
-    row = Result::of(workload.info(), choice.device,
-                     measure(workload, choice.device,
-                             {.iterations = run.iterations, .full = run.full, .on_progress = std::ref(bar)}));
-  } catch (const Interrupted&) {
-    throw;
-  } catch (const Unsupported&) {
-    throw;
-  } catch (const Error& error) {
-    row.status = Status::failed;
-    row.reason = error.what();
+// The jobs of one command, run in this process.
+class Jobs {
+ public:
+  Jobs(const ConvArguments& conv, const RunArguments& run) : conv_(conv), run_(run) {}
+
+  // Throws Unsupported if no backend takes the job.
+  void run(const Arguments& arguments) {
+    auto workload = std::make_unique<convolution::Workload>(conv_job(arguments));
+    const DeviceChoice choice = choose_device(run_.backend, *workload, {.threads = run_.threads});
+    passed_over_.insert(choice.passed_over.begin(), choice.passed_over.end());
+    if (conv_.list_algorithms) {
+      run_algorithms(arguments, *workload, choice.device);
+      return;
+    }
+    const Result row = add(time(*workload, choice.device));
+    if (!conv_.output.empty() && row.status == Status::ok)
+      formats::write_npy(conv_.output, workload->output().as(Type::f32));
+    workload.reset();
+    for (const Arguments& rival : library_rival(arguments, row)) time_pinned(rival, choice.device);
   }
-  if (!output.empty() && row.status == Status::ok)
-    formats::write_npy(output, workload.output().as(Type::f32));
-  return row;
-}
+
+  void decline(const WorkloadInfo& job, const Unsupported& error) {
+    add({.workload = job.name,
+         .variant = job.variant,
+         .threads = run_.threads == 0 ? default_threads() : run_.threads,
+         .backend = run_.backend,
+         .status = Status::unsupported,
+         .reason = error.what(),
+         .repeats = job.repeats});
+  }
+
+  [[nodiscard]] const Report& report() const { return report_; }
+
+  [[nodiscard]] std::string tables() const {
+    std::string text;
+    if (conv_.list_algorithms) {
+      text = fmt::format("{}", fmt::join(algorithm_tables_, "\n"));
+    } else if (conv_.list.empty()) {
+      for (const auto rows : by_workload(report_.results)) text += result_tables(rows);
+    } else {
+      text = layer_table(report_.results) + '\n' +
+             layer_totals(report_.results, run_.backend == "auto" ? "auto" : "");
+    }
+    return text + passed_over_lines({passed_over_.begin(), passed_over_.end()});
+  }
+
+ private:
+  const Result& add(Result row) {
+    if (run_.cache == Cache::cold) row.variant["cache"] = "cold";
+    if (row.status != Status::ok) complain(fmt::format("{}: {}", row.workload, row.reason));
+    return report_.results.emplace_back(std::move(row));
+  }
+
+  static Result failure(const Workload& workload, const Device& device, Status status, const Error& error) {
+    Result row = Result::of(workload.info(), device);
+    row.status = status;
+    row.reason = error.what();
+    return row;
+  }
+
+  // Throws Unsupported.
+  [[nodiscard]] Result time(Workload& workload, const Device& device) const {
+    ProgressBar bar("iterations");
+    const MeasureOptions options{.iterations = run_.iterations,
+                                 .full = run_.full,
+                                 .budget = run_.budget.value_or(MeasureOptions().budget),
+                                 .on_progress = std::ref(bar),
+                                 .precision = run_.precision,
+                                 .warm_up = run_.warm_up,
+                                 .cache = run_.cache};
+    try {
+      return Result::of(workload.info(), device, measure(workload, device, options));
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const Unsupported&) {
+      throw;
+    } catch (const Error& error) {
+      return failure(workload, device, Status::failed, error);
+    }
+  }
+
+  // The user did not ask for this algorithm by name, so its refusal is only a row.
+  void time_pinned(const Arguments& arguments, const Device& device) {
+    convolution::Workload workload(conv_job(arguments));
+    try {
+      add(time(workload, device));
+    } catch (const Unsupported& error) {
+      add(failure(workload, device, Status::unsupported, error));
+    }
+  }
+
+  void run_algorithms(Arguments arguments, const convolution::Workload& workload, const Device& device) {
+    std::vector<Algorithm> algorithms = workload.algorithms(device);
+    if (algorithms.empty()) algorithms.push_back({arguments.at("algorithm")});
+    const std::size_t first = report_.results.size();
+    for (const Algorithm& algorithm : algorithms) {
+      arguments["algorithm"] = algorithm.name;
+      time_pinned(arguments, device);
+    }
+    algorithm_tables_.push_back(algorithm_table(std::span(report_.results).subspan(first), algorithms));
+  }
+
+  const ConvArguments& conv_;
+  const RunArguments& run_;
+  Report report_;
+  std::set<std::string> passed_over_;
+  std::vector<std::string> algorithm_tables_;
+};
 
 std::string summary(const Result& row) {
   if (!row.measurement || row.measurement->iteration.samples.empty()) return "";
@@ -51,45 +137,38 @@ std::string summary(const Result& row) {
 }  // namespace
 
 ExitStatus run_conv(const ConvArguments& conv, const RunArguments& run) {
-  std::vector<convolution::Job> jobs;
+  const std::vector<Arguments> asked = conv_arguments(conv, run.seed);
   std::vector<WorkloadInfo> infos;  // making them checks every job before any runs
-  for (const Arguments& arguments : conv_arguments(conv, run.seed)) {
-    infos.push_back(convolution::Workload(jobs.emplace_back(conv_job(arguments))).info());
+  infos.reserve(asked.size());
+  for (const Arguments& arguments : asked) infos.push_back(convolution::Workload(conv_job(arguments)).info());
+  if (!conv.output.empty() && asked.size() > 1) {
+    throw InvalidInput(fmt::format("--output takes one convolution, and {} were asked for", asked.size()));
   }
-  if (!conv.output.empty() && jobs.size() > 1) {
-    throw InvalidInput(fmt::format("--output takes one convolution, and {} were asked for", jobs.size()));
-  }
+  if (!conv.output.empty() && conv.list_algorithms)
+    throw InvalidInput(
+        "--output takes one convolution, and --algorithms runs several; pin one with --algorithm");
   std::vector<std::filesystem::path> files = inputs_of(conv);
   require_output(conv.output, files);
   files.push_back(conv.output);
   const Destination destination(run.json, files);
 
-  Report report;
-  std::set<std::string> passed_over;
+  Jobs jobs(conv, run);
   bool declined = false;
-  for (std::size_t i = 0; i < jobs.size(); ++i) {
+  for (std::size_t i = 0; i < asked.size(); ++i) {
     try {
-      const Result& row = report.results.emplace_back(run_job(jobs[i], conv.output, run, passed_over));
-      if (row.status != Status::ok) complain(fmt::format("{}: {}", row.workload, row.reason));
+      jobs.run(asked[i]);
     } catch (const Unsupported& error) {
       // One layer of many is a row, so that the others are not lost.
-      if (jobs.size() == 1) throw;
+      if (asked.size() == 1) throw;
       declined = true;
-      complain(fmt::format("{}: {}", infos[i].name, error.what()));
-      report.results.push_back({.workload = infos[i].name,
-                                .variant = infos[i].variant,
-                                .threads = run.threads == 0 ? default_threads() : run.threads,
-                                .backend = run.backend,
-                                .status = Status::unsupported,
-                                .reason = error.what()});
+      jobs.decline(infos[i], error);
     }
   }
 
-  std::string words;
-  for (const auto rows : by_workload(report.results)) words += result_tables(rows);
-  words += passed_over_lines({passed_over.begin(), passed_over.end()});
-  if (jobs.size() == 1) words += summary(report.results.front());
-  destination.deliver(words, to_json(report));
+  const Report& report = jobs.report();
+  const bool alone = asked.size() == 1 && !conv.list_algorithms && conv.list.empty();
+  destination.deliver(jobs.tables() + (alone ? summary(report.results.front()) : "") + warning_lines(report),
+                      to_json(report));
   const ExitStatus status = status_of(report.results);
   return declined && status == ExitStatus::success ? ExitStatus::bad_input : status;
 }

@@ -86,11 +86,12 @@ ExitStatus run_heat(const heat::ProblemSource& source, heat::SimulationOptions o
       complain(leg.reason + (leg.measurement ? "" : remains(model, options, outcome)));
   }
   for (const std::string& warning : outcome.warnings) complain("warning: " + warning);
+  const Report report{.results = outcome.legs};
   const std::string words = outcome.ending == Ending::failed
                                 ? ""
                                 : result_tables(outcome.legs) + passed_over_lines(outcome.passed_over) +
-                                      summary(model, options, outcome);
-  destination.deliver(words, to_json(Report{.results = outcome.legs}));
+                                      summary(model, options, outcome) + warning_lines(report);
+  destination.deliver(words, to_json(report));
   return status_of(outcome.legs);
 }
 

@@ -44,6 +44,26 @@ Seconds parse_seconds(const std::string& what, const std::string& text) {
   return Seconds(*seconds);
 }
 
+double parse_percent(const std::string& what, const std::string& text) {
+  const std::string word = normalize_word(text);
+  const auto percent = parse<double>(word.ends_with('%') ? word.substr(0, word.size() - 1) : word);
+  if (!percent || !(*percent >= 0 && *percent <= 100))
+    throw InvalidInput(fmt::format("{}: '{}' is not a percentage from 0 to 100", what, text));
+  return *percent / 100;
+}
+
+std::int64_t parse_bytes(const std::string& what, const std::string& text) {
+  std::string word = normalize_word(text);
+  if (word.ends_with('b')) word.resize(word.size() - (word.ends_with("ib") ? 2 : 1));
+  const std::size_t prefix = word.empty() ? std::string::npos : std::string_view("kmg").find(word.back());
+  if (prefix != std::string::npos) word.pop_back();
+  const double unit = prefix == std::string::npos ? 1 : std::pow(1024, prefix + 1);
+  const auto count = parse<double>(word);
+  if (!count || !(*count >= 0 && *count * unit < 0x1p63))
+    throw InvalidInput(fmt::format("{}: '{}' is not a number of bytes, such as 0 or 64M", what, text));
+  return static_cast<std::int64_t>(*count * unit);
+}
+
 heat::Cell parse_size(const std::string& what, const std::string& text) {
   heat::Cell size{};
   std::size_t begin = 0;

@@ -9,11 +9,17 @@
 
 namespace backplane::cli {
 
+inline constexpr int most_threads = 4096;
+
 /// Decimal even with a leading 0. Takes "1e4".
 std::int64_t parse_count(const std::string& what, const std::string& text, std::int64_t least,
                          std::int64_t most = std::numeric_limits<std::int64_t>::max());
 /// Finite and not negative.
 Seconds parse_seconds(const std::string& what, const std::string& text);
+/// A share, from "2" or "2%".
+double parse_percent(const std::string& what, const std::string& text);
+/// With an optional K, M or G, each a power of 1,024, as in "64M" or "64 MiB".
+std::int64_t parse_bytes(const std::string& what, const std::string& text);
 /// "X,Y,Z" or "XxYxZ".
 heat::Cell parse_size(const std::string& what, const std::string& text);
 

@@ -6,35 +6,13 @@
 #include <backplane/text.hpp>
 #include <set>
 
+#include "cells.hpp"
 #include "table.hpp"
 
 namespace backplane::cli {
 namespace {
 
 constexpr Table::Align left = Table::Align::left;
-constexpr const char* not_measured = "-";
-
-// A column's unit, which suits its least value so that none is a string of zeros.
-class Scale {
- public:
-  template <class Time>
-  Scale(std::span<const Result> rows, Time time) {
-    Seconds least(1);
-    for (const Result& row : rows) {
-      if (row.measurement && time(*row.measurement) > Seconds::zero())
-        least = std::min(least, time(*row.measurement));
-    }
-    unit_ = unit_for(least);
-  }
-
-  [[nodiscard]] std::string heading(std::string_view name) const {
-    return fmt::format("{} ({})", name, unit_.symbol);
-  }
-  std::string operator()(Seconds time) const { return format_significant(time / unit_.length); }
-
- private:
-  TimeUnit unit_{};
-};
 
 std::string heading(std::span<const Result> rows) {
   std::set<std::string> devices;
@@ -44,18 +22,6 @@ std::string heading(std::span<const Result> rows) {
   const std::string where = devices.empty() ? "" : fmt::format(", on {}", fmt::join(devices, " and "));
   return fmt::format("{}, {}{}\n\n", rows.front().workload, format_count(rows.front().threads, "thread"),
                      where);
-}
-
-std::string implementation_of(const Result& row, const Measurement& measurement) {
-  if (row.status != Status::ok) return fmt::format("{}: {}", to_string(row.status), row.reason);
-  const auto property = [](const Properties& properties, const char* name) {
-    const auto found = properties.find(name);
-    return found == properties.end() ? "" : found->second;
-  };
-  std::string text = property(measurement.properties, "implementation");
-  if (property(measurement.properties, "tensor_cores") == "yes") text += ", tensor cores";
-  if (row.threads > 1 && property(row.device_properties, "threads") == "1") text += ", 1 thread";
-  return text;
 }
 
 std::string cost_table(std::span<const Result> rows) {
@@ -75,6 +41,9 @@ std::string cost_table(std::span<const Result> rows) {
   }
   columns.push_back({total.heading(ran_in_full ? "total" : "projected total")});
   if (checked) columns.push_back({"error"});
+  const bool tensor_cores =
+      std::ranges::any_of(rows, [](const Result& row) { return !property(row, "tensor_cores").empty(); });
+  if (tensor_cores) columns.push_back({"tensor cores", left});
   columns.push_back({"implementation", left});
 
   Table table(columns);
@@ -84,15 +53,15 @@ std::string cost_table(std::span<const Result> rows) {
       continue;
     }
     const Measurement& m = *row.measurement;
-    const auto& interval = m.iteration.interval;
-    std::vector<std::string> cells{
-        row_label(row, rows), init(m.init.total()),
-        m.iteration.samples.empty() ? not_measured : each(m.iteration.median),
-        interval ? each(interval->low) + " to " + each(interval->high) : not_measured};
+
+    std::vector<std::string> cells{row_label(row, rows), init(m.init.total()),
+                                   m.iteration.samples.empty() ? not_measured : each(m.iteration.median),
+                                   each(m.iteration.interval)};
     if (ran_in_full) cells.insert(cells.end(), {total(m.iterating), total(m.output), total(m.other)});
     cells.push_back(total(m.total()));
-    if (checked) cells.emplace_back(m.error ? fmt::format("{:.2g}", *m.error) : not_measured);
-    cells.push_back(implementation_of(row, m));
+    if (checked) cells.push_back(error_of(m));
+    if (tensor_cores) cells.push_back(property(row, "tensor_cores", not_measured));
+    cells.push_back(implementation_of(row));
     table.add(std::move(cells));
   }
   return table.text();
@@ -107,6 +76,9 @@ std::string phase_table(std::span<const Result> rows) {
     std::ranges::replace(columns.emplace_back(Table::Column{std::string(phase.name)}).heading, '_', ' ');
   }
   columns.push_back({"total"});
+  const bool intervals = std::ranges::any_of(
+      rows, [](const Result& row) { return row.measurement && row.measurement->init_interval; });
+  if (intervals) columns.push_back({"95 % interval"});
   if (first_ever) columns.push_back({"first-ever start"});
 
   Table table(columns);
@@ -117,6 +89,7 @@ std::string phase_table(std::span<const Result> rows) {
     for (const InitializationPhase& phase : initialization_phases) cells.push_back(scale(init.*phase.time));
     if (row.measurement->iteration.samples.empty()) cells.back() = not_measured;  // the first run
     cells.push_back(scale(init.total()));
+    if (intervals) cells.push_back(scale(row.measurement->init_interval));
     if (first_ever)
       cells.emplace_back(row.first_ever_init ? scale(row.first_ever_init->total()) : not_measured);
     table.add(std::move(cells));
@@ -124,13 +97,65 @@ std::string phase_table(std::span<const Result> rows) {
   return table.text();
 }
 
+std::string spread_of(const IterationCost& cost) {
+  if (!cost.interval || cost.median <= Seconds::zero()) return not_measured;
+  const Seconds widest = std::max(cost.interval->high - cost.median, cost.median - cost.interval->low);
+  return fmt::format("{:.1f}", 100 * widest / cost.median);
+}
+
+std::string ending_of(const Sampling& sampling) {
+  if (sampling.ending == Sampling::Ending::precise) return "precise enough";
+  return sampling.ending == Sampling::Ending::budget ? "out of time" : "fixed count";
+}
+
+std::string share_of(double work, const IterationCost& cost, const std::optional<double>& peak) {
+  if (!peak || cost.median <= Seconds::zero()) return not_measured;
+  return format_significant(100 * work / cost.median.count() / *peak);
+}
+
+// How each row was sampled, and what it made of its device.
+std::string method_table(std::span<const Result> rows) {
+  const bool peaks = std::ranges::any_of(rows, [](const Result& row) { return row.peak.has_value(); });
+  std::vector<Table::Column> columns{
+      {"sampling", left}, {"processes"},   {"samples"},       {"± %"},
+      {"ended", left},    {"clock", left}, {"process (MiB)"}, {"tensors (MiB)"}};
+  if (peaks) columns.insert(columns.end(), {{"% of bandwidth"}, {"% of arithmetic"}});
+  const auto mebibytes = [](std::int64_t bytes) {
+    return format_significant(static_cast<double>(bytes) * 0x1p-20);
+  };
+
+  Table table(columns);
+  bool any = false;
+  for (const Result& row : rows) {
+    if (!row.measurement || !row.measurement->sampling || !row.measurement->memory) continue;
+    any = true;
+    const Measurement& m = *row.measurement;
+    std::vector<std::string> cells{row_label(row, rows),
+                                   std::to_string(row.rounds.size()),
+                                   std::to_string(m.iteration.samples.size()),
+                                   spread_of(m.iteration),
+                                   ending_of(*m.sampling),
+                                   m.sampling->timer == Sampling::Timer::device ? "device" : "host",
+                                   mebibytes(m.memory->process_bytes),
+                                   mebibytes(m.memory->tensor_bytes)};
+    const Peak peak = row.peak.value_or(Peak());
+    if (peaks) {
+      cells.push_back(share_of(m.work.bytes, m.iteration, peak.bytes_per_second));
+      cells.push_back(share_of(m.work.operations, m.iteration, peak.operations_per_second));
+    }
+    table.add(std::move(cells));
+  }
+  return any ? table.text() + '\n' : "";
+}
+
 }  // namespace
 
 std::vector<std::span<const Result>> by_workload(std::span<const Result> rows) {
   std::vector<std::span<const Result>> groups;
   while (!rows.empty()) {
-    const auto end =
-        std::ranges::find_if(rows, [&](const Result& row) { return row.workload != rows.front().workload; });
+    const auto end = std::ranges::find_if(rows, [&](const Result& row) {
+      return row.workload != rows.front().workload || row.threads != rows.front().threads;
+    });
     rows = rows.subspan(groups.emplace_back(rows.begin(), end).size());
   }
   return groups;
@@ -139,7 +164,14 @@ std::vector<std::span<const Result>> by_workload(std::span<const Result> rows) {
 std::string result_tables(std::span<const Result> rows) {
   const bool measured =
       std::ranges::any_of(rows, [](const Result& row) { return row.measurement.has_value(); });
-  return heading(rows) + cost_table(rows) + '\n' + (measured ? phase_table(rows) + '\n' : "");
+  return heading(rows) + cost_table(rows) + '\n' + (measured ? phase_table(rows) + '\n' : "") +
+         method_table(rows);
+}
+
+std::string warning_lines(const Report& report) {
+  std::string text;
+  for (const std::string& warning : warnings(report)) text += fmt::format("Warning: {}\n", warning);
+  return text;
 }
 
 std::string passed_over_lines(const std::vector<std::string>& reasons) {

@@ -8,11 +8,14 @@
 
 namespace backplane::cli {
 
-/// Runs of rows that are of one workload.
+/// Runs of rows that are of one workload and thread count.
 std::vector<std::span<const Result>> by_workload(std::span<const Result> rows);
 
-/// For the rows of one workload: a heading, the costs, and the phases of initialization.
+/// For the rows of one workload: a heading, the costs, the phases of initialization, and the sampling.
 std::string result_tables(std::span<const Result> rows);
+
+/// Those of warnings(), a line each.
+std::string warning_lines(const Report& report);
 
 /// "auto passed over …", a line each.
 std::string passed_over_lines(const std::vector<std::string>& reasons);

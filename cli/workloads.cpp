@@ -6,6 +6,7 @@
 #include <backplane/error.hpp>
 #include <backplane/heat/workload.hpp>
 #include <backplane/text.hpp>
+#include <set>
 
 #include "numbers.hpp"
 
@@ -31,22 +32,46 @@ std::vector<convolution::Layer> layers_of(const ConvArguments& conv) {
   return layers;
 }
 
-// Replaces each row by one for each distinct value of an option.
+// Replaces each row by one for each distinct value of an option. With none `allowed`, any is, as typed.
 void multiply(std::vector<Arguments>& rows, const std::string& option, const std::vector<std::string>& typed,
               std::initializer_list<std::string_view> allowed) {
   std::vector<std::string> values;
   for (const std::string& word : typed) {
-    const std::string value = normalize_word(word);
-    if (std::ranges::count(allowed, value) == 0) {
+    const std::string value = allowed.size() == 0 ? word : normalize_word(word);
+    if (allowed.size() > 0 && std::ranges::count(allowed, value) == 0) {
       throw InvalidInput(fmt::format("--{}: '{}' is not one of {}", option, word, fmt::join(allowed, ", ")));
     }
     if (std::ranges::count(values, value) == 0) values.push_back(value);
   }
+  if (values.empty() || std::ranges::count(values, "") > 0)
+    throw InvalidInput(fmt::format("--{}: a value is missing", option));
   std::vector<Arguments> product;
   for (const Arguments& row : rows) {
     for (const std::string& value : values) product.emplace_back(row)[option] = value;
   }
   rows = std::move(product);
+}
+
+// Gives the input this extent on every spatial axis.
+void resize(convolution::Layer& layer, std::int64_t extent) {
+  // A descriptor's high side is the least that gives its output. At other extents, equal sides are meant.
+  ConvOptions& options = layer.options;
+  for (int axis = 0; axis < options.padding.size(); ++axis) {
+    const std::int64_t spare = options.padding[axis] - options.high_padding[axis];
+    if (spare > 0 && spare < options.stride[axis]) options.high_padding[axis] = options.padding[axis];
+    layer.x[axis + 2] = extent;
+  }
+}
+
+Tuning tuning_of(const Arguments& arguments) {
+  Tuning tuning{.search = arguments.at("search") == "exhaustive" ? Search::exhaustive : Search::heuristic,
+                .deterministic = arguments.at("deterministic") == "yes"};
+  if (const std::string& name = arguments.at("algorithm"); name != "auto") tuning.algorithm = name;
+  if (const std::string& cores = arguments.at("tensor-cores"); cores != "any")
+    tuning.tensor_cores = cores == "on" ? TensorCores::on : TensorCores::off;
+  if (arguments.contains("workspace-limit"))
+    tuning.workspace_limit = std::stoll(arguments.at("workspace-limit"));
+  return tuning;
 }
 
 }  // namespace
@@ -71,15 +96,33 @@ std::vector<Arguments> conv_arguments(const ConvArguments& conv, std::uint64_t s
     layer.x[0] = conv.batch.value_or(layer.x[0]);
     rows.push_back({{"layer", to_descriptor(layer)},
                     {"bias", conv.bias ? "yes" : "no"},
+                    {"residual", conv.residual ? "yes" : "no"},
+                    {"deterministic", conv.deterministic ? "yes" : "no"},
                     {"input", conv.input},
                     {"weights", conv.weights},
                     {"seed", std::to_string(seed)}});
+    if (conv.workspace_limit) rows.back()["workspace-limit"] = std::to_string(*conv.workspace_limit);
   }
+  multiply(rows, "pass", conv.passes, {"forward", "data", "weights"});
   multiply(rows, "type", conv.types, {"f32", "f16", "bf16"});
   multiply(rows, "accumulate", conv.accumulations, {"f32", "f16"});
   multiply(rows, "math", conv.maths, {"strict", "tf32"});
   multiply(rows, "layout", conv.layouts, {"nhwc", "nchw"});
   multiply(rows, "activation", conv.activations, {"none", "relu"});
+  multiply(rows, "algorithm", conv.algorithms, {});
+  multiply(rows, "tensor-cores", conv.tensor_cores, {"any", "on", "off"});
+  multiply(rows, "search", conv.searches, {"heuristic", "exhaustive"});
+  // The epilogue belongs to the forward pass, so beside one the gradients go without it.
+  if (std::ranges::any_of(rows, [](const Arguments& row) { return row.at("pass") == "forward"; })) {
+    std::set<Arguments> seen;
+    for (Arguments& row : rows) {
+      if (row.at("pass") == "forward") continue;
+      row["activation"] = "none";
+      row["residual"] = "no";
+    }
+    std::erase_if(
+        rows, [&](const Arguments& row) { return row.at("pass") != "forward" && !seen.insert(row).second; });
+  }
   // Lists pair values that cannot go together. If nothing else is left, the operation says why.
   const auto possible = [](const Arguments& row) {
     return (row.at("accumulate") != "f16" || row.at("type") == "f16") &&
@@ -97,12 +140,28 @@ convolution::Job conv_job(const Arguments& arguments) {
       .bias = arguments.at("bias") == "yes",
       .seed = seed_of(arguments),
       .input = arguments.at("input"),
-      .weights = arguments.at("weights")};
+      .weights = arguments.at("weights"),
+      .residual = arguments.at("residual") == "yes"};
+  if (const std::string& pass = arguments.at("pass"); pass != "forward")
+    job.pass = pass == "data" ? convolution::Pass::data : convolution::Pass::weights;
+  if (arguments.contains("batch")) job.layer.x[0] = std::stoll(arguments.at("batch"));
+  if (arguments.contains("extent")) resize(job.layer, std::stoll(arguments.at("extent")));
   ConvOptions& options = job.layer.options;
   options.accumulate = parse_type(arguments.at("accumulate"));
   options.math = arguments.at("math") == "tf32" ? Math::tf32 : Math::strict;
   options.activation = arguments.at("activation") == "relu" ? Activation::relu : Activation::none;
+  options.tuning = tuning_of(arguments);
   return job;
+}
+
+std::vector<Arguments> library_rival(const Arguments& arguments, const Result& row) {
+  if (!row.measurement || !row.measurement->properties.contains("library") ||
+      arguments.at("algorithm") != "auto")
+    return {};
+  Arguments rival = arguments;
+  rival["algorithm"] = row.measurement->properties.at("library");
+  rival["search"] = "exhaustive";
+  return {rival};
 }
 
 std::vector<std::filesystem::path> inputs_of(const heat::ProblemSource& source) {

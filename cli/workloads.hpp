@@ -16,6 +16,8 @@ Arguments heat_arguments(const heat::ProblemSource& source, std::uint64_t seed);
 /// One for each layer and each combination of the lists.
 std::vector<Arguments> conv_arguments(const ConvArguments& conv, std::uint64_t seed);
 convolution::Job conv_job(const Arguments& arguments);
+/// Where a backend chose a kernel of its own for `row`: the same job with the best of its vendor's library.
+std::vector<Arguments> library_rival(const Arguments& arguments, const Result& row);
 
 /// The files that the workload reads.
 std::vector<std::filesystem::path> inputs_of(const heat::ProblemSource& source);

@@ -14,6 +14,7 @@ add_library(backplane SHARED
   compare/compare.cpp
   compare/registry.cpp
   compare/worker.cpp
+  compare/workers.cpp
   loading/backends.cpp
   loading/contract.cpp
   loading/device.cpp
@@ -44,9 +45,11 @@ add_library(backplane SHARED
   profiling/thread_scopes.cpp
   profiling/trace.cpp
   report/conclusion.cpp
+  report/difference.cpp
   report/json.cpp
   report/profile_json.cpp
   report/result.cpp
+  report/warnings.cpp
   stop.cpp
   tensor/array.cpp
   tensor/buffer.cpp
@@ -56,9 +59,12 @@ add_library(backplane SHARED
   tensor/transfer.cpp
   tensor/type.cpp
   text.cpp
+  timing/batches.cpp
+  timing/conditions.cpp
   timing/measure.cpp
   timing/measurement.cpp
-  timing/phase_clock.cpp)
+  timing/phase_clock.cpp
+  timing/statistics.cpp)
 add_library(Backplane::backplane ALIAS backplane)
 target_include_directories(backplane PRIVATE .)
 target_compile_features(backplane PUBLIC cxx_std_20)

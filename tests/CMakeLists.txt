@@ -37,6 +37,7 @@ target_link_libraries(backend_tests PRIVATE test_support)
 
 backplane_add_test(framework_tests
   framework/compare_test.cpp
+  framework/conditions_test.cpp
   framework/contract_test.cpp
   framework/loading_test.cpp
   framework/main.cpp
@@ -44,7 +45,10 @@ backplane_add_test(framework_tests
   framework/operation_test.cpp
   framework/peak_test.cpp
   framework/report_test.cpp
+  framework/sampling_test.cpp
+  framework/statistics_test.cpp
   framework/tensor_test.cpp)
+set_source_files_properties(framework/conditions_test.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/framework)
 target_link_libraries(framework_tests PRIVATE test_support)
 
 add_subdirectory(mocks/profiled)
@@ -69,11 +73,12 @@ set_tests_properties(Vtk.OwnReaderOpensAResumedSeries PROPERTIES SKIP_RETURN_COD
 
 backplane_add_test(solver_tests
   solvers/conv/layer_test.cpp
+  solvers/conv/workload_test.cpp
   solvers/heat/problem_test.cpp
   solvers/heat/simulation_test.cpp)
 target_link_libraries(solver_tests PRIVATE test_support)
 
-backplane_add_test(cli_tests cli/heat_test.cpp cli/program.cpp cli/results_test.cpp)
+backplane_add_test(cli_tests cli/conv_test.cpp cli/heat_test.cpp cli/measuring_test.cpp cli/program.cpp cli/results_test.cpp)
 target_link_libraries(cli_tests PRIVATE test_support nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS PROGRAM="$<TARGET_FILE:backplane_cli>")
 add_dependencies(cli_tests backplane_cli)

@@ -3,124 +3,26 @@
 #include <algorithm>
 #include <backplane/backends.hpp>
 #include <backplane/error.hpp>
-#include <backplane/text.hpp>
 #include <cmath>
-#include <cstring>
-#include <fstream>
-#include <numeric>
+#include <list>
+#include <map>
 #include <random>
-#include <set>
+#include <tuple>
 
-#include "compare/child_process.hpp"
-#include "compare/job.hpp"
+#include "compare/workers.hpp"
 #include "loading/discovery.hpp"
-#include "loading/host_services.hpp"
+#include "timing/phase_clock.hpp"
+#include "timing/statistics.hpp"
 
 namespace backplane {
 namespace {
 
-namespace fs = std::filesystem;
 using detail::Job;
 
 // Over all rounds, the fewest that give the median an interval.
 constexpr int samples_for_interval = 6;
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::error_code missing;
-    std::string pattern = (fs::temp_directory_path(missing) / "backplane-compare-XXXXXX").string();
-    if (missing || mkdtemp(pattern.data()) == nullptr) {
-      throw Error(fmt::format("cannot make a temporary folder: {}; see TMPDIR",
-                              missing ? missing.message() : std::strerror(errno)));
-    }
-    path_ = fs::absolute(pattern);
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const fs::path& path() const { return path_; }
-
- private:
-  fs::path path_;
-};
-
-// Runs the workers one at a time.
-class Workers {
- public:
-  explicit Workers(Seconds timeout) : timeout_(timeout) {}
-
-  // Processes of one `row` share their caches, and those of different rows do not.
-  Result run(const Job& job, std::size_t row) {
-    const fs::path job_file = folder_.path() / "job.json";
-    const fs::path log = folder_.path() / "log";
-    const fs::path caches = folder_.path() / fmt::format("cache-{}", row);
-    fs::create_directories(caches);
-    if (!(std::ofstream(job_file) << detail::dump(detail::write_job(job)) << std::flush)) {
-      throw Error(fmt::format("cannot write {}", job_file.string()));
-    }
-    Result result =
-        listen(detail::ChildProcess({.environment = {{detail::worker_variable, job_file},
-                                                     {detail::cache_variable, caches / "backplane"},
-                                                     {"XDG_CACHE_HOME", caches}},
-                                     .log = log,
-                                     .pipe_descriptor = detail::answer_descriptor}));
-    pass_on(log, job.backend);
-    return result;
-  }
-
- private:
-  [[nodiscard]] Result listen(detail::ChildProcess&& worker) const {
-    std::string stage = "starting";
-    while (const auto line = worker.read_line(timeout_)) {
-      try {
-        const auto message = detail::Json::parse(*line);
-        if (message.contains("result")) return detail::read_result(message.at("result"));
-        stage = message.at("stage");
-      } catch (const detail::Json::exception&) {
-        return {.status = Status::failed, .reason = fmt::format("garbled its report while {}", stage)};
-      }
-    }
-    if (const auto ending = worker.ending()) {
-      return {.status = Status::failed, .reason = fmt::format("{} while {}", *ending, stage)};
-    }
-    return {.status = Status::timeout,
-            .reason = fmt::format("made no progress in {} while {}", format_duration(timeout_), stage)};
-  }
-
-  // What a worker printed goes to standard error, but not again in every round.
-  void pass_on(const fs::path& log, const std::string& backend) {
-    constexpr int most_lines = 40;
-    std::ifstream file(log);
-    std::string line;
-    for (int count = 0; count < most_lines && std::getline(file, line); ++count) {
-      const std::string text = fmt::format("[{}] {}\n", backend, line);
-      if (printed_.insert(text).second) std::fputs(text.c_str(), stderr);
-    }
-  }
-
-  Seconds timeout_;
-  TemporaryFolder folder_;
-  std::set<std::string> printed_;
-};
-
-void add_round(Result& row, Result round) {
-  row.status = round.status;
-  row.reason = std::move(round.reason);
-  if (!round.device.empty()) {
-    row.device = std::move(round.device);
-    row.device_properties = std::move(round.device_properties);
-  }
-  row.measurement.reset();
-  if (!round.measurement) return;
-  row.rounds.push_back(std::move(*round.measurement));
-  row.measurement = combine_rounds(row.rounds);
-  row.first_ever_init = row.rounds.front().init;
-}
+// With empty caches and with full ones. Later processes are checked only if they ran something else.
+constexpr std::size_t rounds_always_checked = 2;
 
 void validate(const CompareOptions& options) {
   if (options.rounds < 1) throw InvalidInput(fmt::format("compare: cannot run {} rounds", options.rounds));
@@ -128,6 +30,15 @@ void validate(const CompareOptions& options) {
   if (!(options.timeout > Seconds::zero())) throw InvalidInput("compare: the timeout must be positive");
   if (!(options.budget >= Seconds::zero()) || !std::isfinite(options.budget.count())) {
     throw InvalidInput("compare: the budget must be a finite time");
+  }
+  if (!(options.row_budget >= Seconds::zero()) || !std::isfinite(options.row_budget.count())) {
+    throw InvalidInput("compare: the budget of a row must be a finite time");
+  }
+  if (!(options.precision >= 0)) throw InvalidInput("compare: the precision must be a share, such as 0.02");
+  if (options.warm_up && *options.warm_up < 0)
+    throw InvalidInput(fmt::format("compare: a warm-up cannot have {} iterations", *options.warm_up));
+  for (const SweepPoint& point : options.sweep) {
+    if (point.threads < 0) throw InvalidInput(fmt::format("compare: cannot use {} threads", point.threads));
   }
   for (const std::string& backend : options.backends) {
     if (detail::parse_device_id(backend).backend == "auto")
@@ -138,6 +49,215 @@ void validate(const CompareOptions& options) {
   }
 }
 
+struct Row {
+  Job job;
+  Result result;
+  Type type = Type::f32;
+  std::size_t cache = 0;
+  std::size_t place = 0;  // in the report; rows of one place stay in the order of their contests
+  Seconds spent{};        // by its processes
+};
+
+// The rows that compete: those of one workload and thread count.
+using Contest = std::list<Row>;
+
+class Comparison {
+ public:
+  Comparison(std::string workload, const CompareOptions& options)
+      : workload_(std::move(workload)), options_(options), random_(options.seed) {}
+
+  // Throws InvalidInput for bad arguments.
+  void add(const Arguments& arguments, const std::vector<std::string>& backends, int threads,
+           const std::optional<Sweep>& sweep) {
+    const WorkloadInfo info = detail::make_workload(workload_, arguments)->info();
+    auto contest = std::ranges::find_if(contests_, [&](const Contest& rows) {
+      const Result& first = rows.front().result;
+      return first.workload == info.name && first.threads == threads &&
+             (!sweep ||
+              (first.sweep && first.sweep->subject == sweep->subject && first.sweep->value == sweep->value));
+    });
+    for (const std::string& backend : backends) {
+      if (contest == contests_.end()) contest = contests_.emplace(contests_.end());
+      Row& row = contest->emplace_back(make_row(arguments, info, backend, threads, sweep));
+      if (!sweep) row.place = row.cache;
+    }
+  }
+
+  Report run() {
+    detail::Workers workers(options_.timeout, options_.user_cache);
+    while (run_round(workers)) {
+    }
+    std::vector<Row*> rows;
+    for (Contest& contest : contests_) {
+      for (Row& row : contest) rows.push_back(&row);
+    }
+    std::ranges::stable_sort(rows, {}, &Row::place);
+    Report report;
+    for (Row* row : rows) {
+      if (options_.peaks && row->result.measurement) row->result.peak = peak_for(*row, workers);
+      if (options_.profile && row->result.measurement) profile(*row, workers);
+      report.results.push_back(std::move(row->result));
+    }
+    return report;
+  }
+
+ private:
+  Row make_row(const Arguments& arguments, const WorkloadInfo& info, const std::string& backend, int threads,
+               const std::optional<Sweep>& sweep) {
+    const std::int64_t iterations = options_.iterations.value_or(info.iterations);
+    if (iterations < 1)
+      throw InvalidInput(fmt::format("compare: a job of {} iterations has nothing to time", iterations));
+    Row row{.job = {.workload = workload_,
+                    .arguments = arguments,
+                    .backend = backend,
+                    .threads = threads,
+                    .measuring = {.iterations = iterations,
+                                  .full = options_.full,
+                                  .budget = options_.budget,
+                                  .min_samples = (samples_for_interval - 1) / options_.rounds + 1,
+                                  .precision = options_.precision,
+                                  .warm_up = options_.warm_up,
+                                  .cache = options_.cache},
+                    .heartbeat = std::min(Seconds(1), options_.timeout / 8)},
+            .result = {.workload = info.name,
+                       .variant = info.variant,
+                       .threads = threads,
+                       .backend = backend,
+                       .repeats = info.repeats,
+                       .sweep = sweep},
+            .type = info.type,
+            .cache = caches_++};
+    if (options_.cache == Cache::cold) row.result.variant["cache"] = "cold";
+    progress_.total += options_.rounds;
+    return row;
+  }
+
+  [[nodiscard]] bool has_time(const Row& row) const {
+    return row.result.status == Status::ok && !options_.full && row.spent < options_.row_budget;
+  }
+
+  [[nodiscard]] bool is_precise(const Row& row) const {
+    return row.result.measurement && detail::precise(row.result.measurement->iteration, options_.precision);
+  }
+
+  // Rivals go on together, so that each round holds a process of each to set against the others.
+  [[nodiscard]] std::vector<Row*> due(Contest& contest) const {
+    const bool open =
+        std::ranges::any_of(contest, [&](const Row& row) { return has_time(row) && !is_precise(row); });
+    std::vector<Row*> rows;
+    for (Row& row : contest) {
+      if (row.result.status == Status::ok &&
+          (std::ssize(row.result.rounds) < options_.rounds || (open && has_time(row))))
+        rows.push_back(&row);
+    }
+    return rows;
+  }
+
+  // False if there was nothing left to run.
+  bool run_round(detail::Workers& workers) {
+    std::vector<Contest*> order;
+    for (Contest& contest : contests_) order.push_back(&contest);
+    std::ranges::shuffle(order, random_);
+    bool ran = false;
+    for (Contest* contest : order) {
+      std::vector<Row*> rows = due(*contest);
+      std::ranges::shuffle(rows, random_);
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        ran = true;
+        run_process(*rows[i], workers);
+        if (options_.follow_up && rows[i]->result.rounds.size() == 1) follow_up(*contest, *rows[i], rows);
+      }
+    }
+    return ran;
+  }
+
+  void follow_up(Contest& contest, const Row& row, std::vector<Row*>& round) {
+    const auto next = std::next(std::ranges::find(contest, &row, [](const Row& other) { return &other; }));
+    for (const Arguments& arguments : options_.follow_up(row.job.arguments, row.result)) {
+      const bool present = std::ranges::any_of(contest, [&](const Row& other) {
+        return other.job.backend == row.job.backend && other.job.arguments == arguments;
+      });
+      if (present) continue;
+      const WorkloadInfo info = detail::make_workload(workload_, arguments)->info();
+      Row& added = *contest.insert(
+          next, make_row(arguments, info, row.job.backend, row.job.threads, row.result.sweep));
+      added.place = row.place;
+      round.push_back(&added);
+    }
+  }
+
+  Result start(const Job& job, std::size_t cache, detail::Workers& workers) {
+    progress_.stage = job.backend;
+    progress_.total = std::max(progress_.total, progress_.done + 1);
+    if (options_.on_progress) options_.on_progress(progress_);
+    ++progress_.done;
+    return workers.run(job, cache);
+  }
+
+  void run_process(Row& row, detail::Workers& workers) {
+    const auto begin = detail::Clock::now();
+    Result process = start(row.job, row.cache, workers);
+    row.spent += detail::Clock::now() - begin;
+
+    Result& result = row.result;
+    result.status = process.status;
+    result.reason = std::move(process.reason);
+    if (!process.device.empty()) {
+      result.device = std::move(process.device);
+      result.device_properties = std::move(process.device_properties);
+    }
+    result.measurement.reset();
+    if (result.status != Status::ok)
+      progress_.total -= std::max<std::int64_t>(0, options_.rounds - 1 - std::ssize(result.rounds));
+    if (!process.measurement) return;
+
+    const Measurement& added = result.rounds.emplace_back(std::move(*process.measurement));
+    if (result.rounds.size() >= rounds_always_checked)
+      row.job.checked.insert(detail::implementation_of(added));
+    Measurement& all = result.measurement.emplace(combine_rounds(result.rounds));
+    if (!options_.user_cache) result.first_ever_init = result.rounds.front().init;
+    if (all.sampling && result.rounds.size() > 1 && !options_.full) {
+      const bool adaptive = options_.row_budget > Seconds::zero();
+      all.sampling->ending = adaptive ? Sampling::Ending::budget : Sampling::Ending::count;
+      if (is_precise(row)) all.sampling->ending = Sampling::Ending::precise;
+    }
+  }
+
+  // Backends that compute on the host share its peak. Another device's is measured through each backend, and
+  // for each kind of arithmetic.
+  std::optional<Peak> peak_for(const Row& row, detail::Workers& workers) {
+    const Properties& plan = row.result.rounds.back().properties;
+    const bool on_host = row.result.device_properties.contains("threads");
+    Arithmetic arithmetic{row.type, plan.contains("tensor_cores") && plan.at("tensor_cores") == "yes"};
+    if (on_host) arithmetic = {.type = row.type == Type::f64 ? Type::f64 : Type::f32};
+    const auto [entry, is_new] =
+        peaks_.try_emplace({on_host ? "" : row.job.backend, on_host ? row.job.threads : 0, arithmetic.type,
+                            arithmetic.tensor_cores});
+    if (is_new) {
+      Job job = row.job;
+      job.peak = arithmetic;
+      entry->second = start(job, row.cache, workers).peak;
+    }
+    return entry->second;
+  }
+
+  void profile(Row& row, detail::Workers& workers) {
+    Job job = row.job;
+    job.profile = options_.profile;
+    const Result process = start(job, row.cache, workers);
+    row.result.profile =
+        process.profile.value_or(Profile{.notes = {"there is no profile: " + process.reason}});
+  }
+
+  std::string workload_;
+  const CompareOptions& options_;
+  std::mt19937_64 random_;
+  std::list<Contest> contests_;
+  std::map<std::tuple<std::string, int, Type, bool>, std::optional<Peak>> peaks_;
+  std::size_t caches_ = 0;
+  Progress progress_;
+};
+
 }  // namespace
 
 Report compare(const std::string& name, const std::vector<Arguments>& variants,
@@ -147,45 +267,19 @@ Report compare(const std::string& name, const std::vector<Arguments>& variants,
   const std::vector<std::string> backends = options.backends.empty() ? backend_names() : options.backends;
   const int threads = options.threads == 0 ? default_threads() : options.threads;
 
-  Report report;
-  std::vector<Job> jobs;
-  for (const Arguments& arguments : variants) {
-    const WorkloadInfo info = detail::make_workload(name, arguments)->info();
-    const std::int64_t iterations = options.iterations.value_or(info.iterations);
-    if (iterations < 1)
-      throw InvalidInput(fmt::format("compare: a job of {} iterations has nothing to time", iterations));
-    for (const std::string& backend : backends) {
-      report.results.push_back(
-          {.workload = info.name, .variant = info.variant, .threads = threads, .backend = backend});
-      jobs.push_back({.workload = name,
-                      .arguments = arguments,
-                      .backend = backend,
-                      .threads = threads,
-                      .iterations = iterations,
-                      .full = options.full,
-                      .min_samples = (samples_for_interval - 1) / options.rounds + 1,
-                      .budget_seconds = options.budget.count(),
-                      .heartbeat_seconds = std::min(1.0, options.timeout.count() / 8)});
+  Comparison comparison(name, options);
+  for (const Arguments& variant : variants) {
+    if (options.sweep.empty()) comparison.add(variant, backends, threads, std::nullopt);
+    std::string subject;
+    for (const SweepPoint& point : options.sweep) {
+      Arguments arguments = point.arguments;
+      arguments.insert(variant.begin(), variant.end());
+      if (subject.empty()) subject = detail::make_workload(name, arguments)->info().name;
+      comparison.add(arguments, backends, point.threads == 0 ? threads : point.threads,
+                     Sweep{subject, options.swept, point.value});
     }
   }
-
-  Workers workers(options.timeout);
-  std::vector<std::size_t> order(jobs.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::mt19937_64 random(options.seed);
-  Progress progress{.total = options.rounds * std::ssize(jobs)};
-  for (int round = 0; round < options.rounds; ++round) {
-    std::ranges::shuffle(order, random);
-    for (const std::size_t row : order) {
-      if (report.results[row].status == Status::ok) {
-        progress.stage = jobs[row].backend;
-        if (options.on_progress) options.on_progress(progress);
-        add_round(report.results[row], workers.run(jobs[row], row));
-      }
-      ++progress.done;
-    }
-  }
-  return report;
+  return comparison.run();
 }
 
 }  // namespace backplane

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <backplane/compare.hpp>
+#include <set>
 
 #include "report/json.hpp"
 
@@ -15,12 +16,18 @@ struct Job {
   Arguments arguments;
   std::string backend;
   int threads = 0;
-  std::int64_t iterations = 0;
-  bool full = false;
-  int min_samples = 0;
-  double budget_seconds = 0;
-  double heartbeat_seconds = 0;  ///< between reports of the same stage
+  MeasureOptions measuring;       ///< but for `check` and `on_progress`
+  Seconds heartbeat{};            ///< between reports of the same stage
+  std::set<std::string> checked;  ///< implementations whose answer need not be checked again
+
+  std::optional<Arithmetic> peak;               ///< measures the device's, in place of the workload
+  std::optional<KernelProfileOptions> profile;  ///< profiles the workload, and does not check it
 };
+
+/// All that a plan says of what ran.
+inline std::string implementation_of(const Measurement& measurement) {
+  return dump(Json(measurement.properties));
+}
 
 /// Throws InvalidInput for a name that was not registered.
 std::unique_ptr<Workload> make_workload(const std::string& name, const Arguments& arguments);

@@ -23,28 +23,49 @@ Json write_job(const Job& job) {
   Json arguments = Json::object();
   for (const auto& [name, value] : job.arguments)
     arguments[name] = std::vector<char>(value.begin(), value.end());
-  return {{"workload", job.workload},
-          {"arguments", std::move(arguments)},
-          {"backend", job.backend},
-          {"threads", job.threads},
-          {"iterations", job.iterations},
-          {"full", job.full},
-          {"min_samples", job.min_samples},
-          {"budget", job.budget_seconds},
-          {"heartbeat", job.heartbeat_seconds}};
+  const MeasureOptions& measuring = job.measuring;
+  Json json{{"workload", job.workload},
+            {"arguments", std::move(arguments)},
+            {"backend", job.backend},
+            {"threads", job.threads},
+            {"full", measuring.full},
+            {"budget", measuring.budget.count()},
+            {"min_samples", measuring.min_samples},
+            {"precision", std::min(measuring.precision, 1e300)},
+            {"cache", measuring.cache},
+            {"heartbeat", job.heartbeat.count()},
+            {"checked", job.checked}};
+  if (measuring.iterations) json["iterations"] = *measuring.iterations;
+  if (measuring.warm_up) json["warm_up"] = *measuring.warm_up;
+  if (job.peak) json["peak"] = {{"type", job.peak->type}, {"tensor_cores", job.peak->tensor_cores}};
+  if (job.profile) json["profile"] = {{"mode", job.profile->mode}, {"metrics", job.profile->metrics}};
+  return json;
 }
 
 namespace {
 
 Job read_job(const Json& json) {
-  Arguments arguments;
+  Job job{.workload = json.at("workload"),
+          .backend = json.at("backend"),
+          .threads = json.at("threads"),
+          .measuring = {.full = json.at("full"),
+                        .budget = Seconds(json.at("budget").get<double>()),
+                        .min_samples = json.at("min_samples"),
+                        .precision = json.at("precision"),
+                        .cache = json.at("cache")},
+          .heartbeat = Seconds(json.at("heartbeat").get<double>()),
+          .checked = json.at("checked")};
   for (const auto& item : json.at("arguments").items()) {
     const std::vector<char> bytes = item.value();
-    arguments[item.key()].assign(bytes.begin(), bytes.end());
+    job.arguments[item.key()].assign(bytes.begin(), bytes.end());
   }
-  return {json.at("workload"),    std::move(arguments),  json.at("backend"),
-          json.at("threads"),     json.at("iterations"), json.at("full"),
-          json.at("min_samples"), json.at("budget"),     json.at("heartbeat")};
+  if (json.contains("iterations")) job.measuring.iterations = json.at("iterations").get<std::int64_t>();
+  if (json.contains("warm_up")) job.measuring.warm_up = json.at("warm_up").get<std::int64_t>();
+  if (json.contains("peak"))
+    job.peak = Arithmetic{json.at("peak").at("type"), json.at("peak").at("tensor_cores")};
+  if (json.contains("profile"))
+    job.profile = KernelProfileOptions{json.at("profile").at("mode"), json.at("profile").at("metrics")};
+  return job;
 }
 
 void send(const Json& message) { dprintf(answer_descriptor, "%s\n", dump(message).c_str()); }
@@ -67,28 +88,41 @@ class StageReporter {
   Clock::time_point sent_;
 };
 
+// `row` is filled in as it goes, so that a failure keeps what was learned of the device.
+void measure_workload(const Job& job, StageReporter& report, Result& row) {
+  const std::unique_ptr<Workload> workload = make_workload(job.workload, job.arguments);
+  const WorkloadInfo info = workload->info();
+  report("opening the device");
+  const Device device = open_device(job.backend, {.threads = job.threads});
+  row = Result::of(info, device);
+  if (const Support support = workload->supports(device); !support) throw Unsupported(support.reason);
+
+  MeasureOptions options = job.measuring;
+  options.check = false;
+  options.on_progress = [&](const Progress& progress) { report(progress.stage); };
+  Measurement measurement = measure(*workload, device, options);
+  if (!job.profile && !job.checked.contains(implementation_of(measurement))) {
+    report("checking");
+    measurement.error = workload->check(open_reference());
+    measurement.findings = workload->findings();
+  }
+  row = Result::of(info, device, measurement);
+  report("closing the device");
+}
+
 Result run(const Job& job) {
-  StageReporter report{Seconds(job.heartbeat_seconds)};
+  StageReporter report(job.heartbeat);
   Result row;
   const auto fail = [&](Status status, const std::exception& error) {
     row.status = status;
     row.reason = without_backend(error.what(), parse_device_id(job.backend).backend);
   };
   try {
-    const std::unique_ptr<Workload> workload = make_workload(job.workload, job.arguments);
-    const WorkloadInfo info = workload->info();
-    report("opening the device");
-    const Device device = open_device(job.backend, {.threads = job.threads});
-    row = Result::of(info, device);
-    if (const Support support = workload->supports(device); !support) throw Unsupported(support.reason);
-    row = Result::of(info, device,
-                     measure(*workload, device,
-                             {.iterations = job.iterations,
-                              .full = job.full,
-                              .budget = Seconds(job.budget_seconds),
-                              .min_samples = job.min_samples,
-                              .on_progress = [&](const Progress& progress) { report(progress.stage); }}));
-    report("closing the device");
+    if (job.peak) {
+      row.peak = measure_peak(open_device(job.backend, {.threads = job.threads}), *job.peak);
+    } else {
+      measure_workload(job, report, row);
+    }
   } catch (const Unavailable& error) {
     fail(Status::unavailable, error);
   } catch (const Unsupported& error) {

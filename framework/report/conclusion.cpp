@@ -10,38 +10,112 @@ namespace {
 
 struct Entrant {
   std::string label;
-  Measurement measurement;
+  const Result* row;
+  const Measurement* measurement;
+
+  [[nodiscard]] Seconds init() const { return measurement->init.total(); }
+  [[nodiscard]] Interval init_bounds() const {
+    return measurement->init_interval.value_or(Interval{init(), init()});
+  }
+  [[nodiscard]] std::string property(const char* name) const {
+    return measurement->properties.contains(name) ? measurement->properties.at(name) : "";
+  }
 };
 
-bool same_pace(const Measurement& a, const Measurement& b) {
-  const auto& first = a.iteration.interval;
-  const auto& second = b.iteration.interval;
-  return first && second && first->low <= second->high && second->low <= first->high;
+Difference pace(const Entrant& a, const Entrant& b) { return difference(*a.row, *b.row, true); }
+
+// The job's time with the least or the most of what was measured. `pace_is_shown` takes the median pace.
+Seconds total_at(const Entrant& entrant, Seconds Interval::* end, bool pace_is_shown) {
+  const Measurement& m = *entrant.measurement;
+  Seconds total = m.total() + entrant.init_bounds().*end - entrant.init();
+  if (m.iteration.interval && !pace_is_shown)
+    total += ((*m.iteration.interval).*end - m.iteration.median) * static_cast<double>(m.iterations);
+  return total;
+}
+
+bool shown_ahead(const Entrant& a, const Entrant& b) {
+  const bool faster = pace(a, b) == Difference::faster;
+  return total_at(a, &Interval::high, faster) < total_at(b, &Interval::low, faster);
 }
 
 std::string verdict(std::span<const Entrant> ranking) {
-  const Measurement& best = ranking[0].measurement;
+  const Measurement& best = *ranking[0].measurement;
   const std::string job =
       fmt::format("this job of {}: {} in all{}", format_count(best.iterations, "iteration"),
                   format_duration(best.total()), best.projected ? " (projected)" : "");
   if (ranking.size() == 1)
     return fmt::format("{} is the only backend that can do {}.\n", ranking[0].label, job);
-  return fmt::format("{} is the fastest for {}, {} times as fast as {}.\n", ranking[0].label, job,
-                     format_significant(ranking[1].measurement.total() / best.total()), ranking[1].label);
+
+  std::vector<std::string> level;
+  for (const Entrant& other : ranking.subspan(1)) {
+    if (!shown_ahead(ranking[0], other)) level.push_back(other.label);
+  }
+  if (!level.empty()) {
+    std::string names = ranking[0].label;
+    for (const std::string& label : level) names += (&label == &level.back() ? " and " : ", ") + label;
+    return fmt::format("{} are too close to tell apart for {}.\n", names, job);
+  }
+  const bool has_spread = best.iteration.interval && ranking[1].measurement->iteration.interval;
+  return fmt::format("{} {} the fastest for {}, {} times as fast as {}{}.\n", ranking[0].label,
+                     has_spread ? "is" : "was", job,
+                     format_significant(ranking[1].measurement->total() / best.total()), ranking[1].label,
+                     has_spread ? "" : "; there are too few samples to say that it would be again");
 }
 
-// `late` starts no sooner than `early`. Empty if it never catches up.
-std::string overtaking(const Entrant& late, const Entrant& early) {
-  if (same_pace(late.measurement, early.measurement)) {
-    return fmt::format("The iteration costs of {} and {} are too close to tell apart.\n", early.label,
-                       late.label);
+// The break-even point when both find their caches empty. `later_starts` is the usual one, or 0 for none.
+std::string first_ever(const Entrant& faster, const Entrant& slower, std::int64_t later_starts) {
+  if (!faster.row->first_ever_init || !slower.row->first_ever_init) return "";
+  const Measurement challenger{.init = *faster.row->first_ever_init,
+                               .iteration = {.median = faster.measurement->iteration.median}};
+  const Measurement leader{.init = *slower.row->first_ever_init,
+                           .iteration = {.median = slower.measurement->iteration.median}};
+  const auto iterations = break_even(challenger, leader);
+  if (iterations)
+    return fmt::format(" On a first-ever start {} after {}.",
+                       later_starts > 0 ? "that is" : "it is ahead only",
+                       format_count(*iterations, "iteration"));
+  return later_starts > 0 ? " On a first-ever start it is ahead throughout." : "";
+}
+
+// What there is to say of two rows, beyond which is ahead at the job's length.
+std::string crossing(const Entrant& a, const Entrant& b) {
+  const Difference found = pace(a, b);
+  if (found == Difference::unknown) return "";
+  if (found == Difference::none_shown)
+    return fmt::format("The iteration costs of {} and {} are too close to tell apart.\n", a.label, b.label);
+
+  const Entrant& faster = found == Difference::faster ? a : b;
+  const Entrant& slower = found == Difference::faster ? b : a;
+  const auto iterations = break_even(*faster.measurement, *slower.measurement);
+  if (iterations && faster.init_bounds().low > slower.init_bounds().high) {
+    return fmt::format("{} starts {} later than {}, and {} it after {}.{}\n", faster.label,
+                       format_duration(faster.init() - slower.init()), slower.label,
+                       *iterations <= faster.measurement->iterations ? "overtakes" : "would overtake",
+                       format_count(*iterations, "iteration"), first_ever(faster, slower, *iterations));
   }
-  const auto iterations = break_even(late.measurement, early.measurement);
-  if (!iterations) return "";
-  return fmt::format("{} starts {} later than {}, and {} it after {}.\n", late.label,
-                     format_duration(late.measurement.init.total() - early.measurement.init.total()),
-                     early.label, *iterations <= late.measurement.iterations ? "overtakes" : "would overtake",
-                     format_count(*iterations, "iteration"));
+  const bool sooner = faster.init_bounds().high < slower.init_bounds().low;
+  return fmt::format(
+      "{} iterates {} times as fast as {}, and {}.{}\n", faster.label,
+      format_significant(slower.measurement->iteration.median / faster.measurement->iteration.median),
+      slower.label, sooner ? "starts sooner" : "is not shown to start later", first_ever(faster, slower, 0));
+}
+
+// Why one variant of a backend is slower than another, where the plans themselves tell.
+std::string missed_tensor_cores(std::span<const Entrant> ranking) {
+  std::string text;
+  for (const Entrant& slow : ranking) {
+    if (slow.property("tensor_cores") != "no") continue;
+    const auto fast = std::ranges::find_if(ranking, [&](const Entrant& other) {
+      return other.row->backend == slow.row->backend && other.property("tensor_cores") == "yes" &&
+             pace(other, slow) == Difference::faster;
+    });
+    if (fast == ranking.end()) continue;
+    text += fmt::format(
+        "{} runs without tensor cores, and takes {} times as long as {}, which uses them.\n", slow.label,
+        format_significant(slow.measurement->iteration.median / fast->measurement->iteration.median),
+        fast->label);
+  }
+  return text;
 }
 
 }  // namespace
@@ -58,24 +132,14 @@ std::string conclusion(std::span<const Result> rows) {
   std::vector<Entrant> ranking;
   for (const Result& row : rows) {
     if (row.status == Status::ok && row.measurement)
-      ranking.push_back({row_label(row, rows), *row.measurement});
+      ranking.push_back({row_label(row, rows), &row, &*row.measurement});
   }
   if (ranking.empty()) return "No backend did this job.\n";
-  std::ranges::stable_sort(ranking, {}, [](const Entrant& entrant) { return entrant.measurement.total(); });
+  std::ranges::stable_sort(ranking, {}, [](const Entrant& entrant) { return entrant.measurement->total(); });
 
-  const auto sampled = [](const Entrant& entrant) { return !entrant.measurement.iteration.samples.empty(); };
-  if (!std::ranges::all_of(ranking, sampled)) return verdict(ranking);
-
-  const Entrant& best = ranking.front();
-  std::string crossings;
-  for (const Entrant& other : std::span(ranking).subspan(1)) {
-    const bool best_is_late = best.measurement.init.total() > other.measurement.init.total();
-    crossings += best_is_late ? overtaking(best, other) : overtaking(other, best);
-  }
-  if (crossings.empty() && ranking.size() > 1) {
-    crossings = "It both starts sooner and iterates faster, so no backend overtakes it.\n";
-  }
-  return verdict(ranking) + crossings;
+  std::string text = verdict(ranking);
+  for (const Entrant& other : std::span(ranking).subspan(1)) text += crossing(ranking.front(), other);
+  return text + missed_tensor_cores(ranking);
 }
 
 }  // namespace backplane

@@ -11,7 +11,10 @@ namespace {
 class Device final : public plugin::HostDevice {
   std::unique_ptr<plugin::Plan> plan(plugin::Request& request) override {
     if (request.name() == "copy") return std::make_unique<plugin::HostCopyPlan>(request);
-    if (plugin::conv_pass(request.name())) return plan_conv(request);
+    if (plugin::conv_pass(request.name())) {
+      plugin::Tuning(request).require({conv_algorithm});
+      return plan_conv(request);
+    }
     if (request.name() == "heat") return plan_heat(request);
     request.decline_operation();
   }

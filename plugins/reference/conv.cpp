@@ -39,12 +39,11 @@ class ConvPlan : public plugin::Plan {
   ConvPlan(const plugin::ConvGeometry& geometry, plugin::Request& request)
       : conv_(geometry), precision_(request) {
     if (precision_.tf32) plugin::decline("has no TF32");
-    plugin::Tuning(request).require({"loops"});
   }
 
   void prepare(const plugin::PlanInfo& info) override {
     info.set("implementation", "plain loops");
-    info.set("algorithm", "loops");
+    info.set("algorithm", conv_algorithm);
     info.set("deterministic", "yes");
     info.set("tensor_cores", "no");
   }

@@ -2,6 +2,7 @@
 
 #include <backplane/error.hpp>
 #include <backplane/heat/workload.hpp>
+#include <backplane/text.hpp>
 #include <cmath>
 
 #include "heat/grid.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 // Several passes of the deepest fusion, so that a batch pays for starting one no more than a run does.
 constexpr std::int64_t natural_batch = 64;
+constexpr std::int64_t most_copies = 4096;
 
 // Of the problem's own temperatures, so that a mistake in the stencil is not hidden beside them.
 double temperature_scale(const Model& model) {
@@ -34,7 +36,8 @@ WorkloadInfo Workload::info() const {
       .natural_batch = natural_batch,
       .work = {.operations = 8 * cells,
                .bytes = cells * static_cast<double>((2 + model_.varying_fields()) * size_of(model_.type()))},
-      .tolerance = tolerance(model_.type())};
+      .tolerance = tolerance(model_.type()),
+      .type = model_.type()};
 }
 
 Support Workload::supports(const Device& device) const { return Solver::supports(model_, device); }
@@ -51,15 +54,37 @@ Solver& Workload::solver() {
 
 Properties Workload::set_up(const Device& device) {
   solver_.reset();
+  copies_.clear();
   return solver_.emplace(model_, device, random_start()).properties();
 }
 
+void Workload::rotate_buffers(std::int64_t bytes) {
+  const double each = info().work.bytes;
+  const double wanted = 1 + std::ceil(static_cast<double>(bytes) / each);
+  if (!(wanted <= most_copies)) {
+    throw Unsupported(fmt::format("{} copies of this grid's {} would not push one out of the cache",
+                                  format_count(most_copies), format_bytes(each)));
+  }
+  const Device device = solver().device();
+  const State start = random_start();
+  while (static_cast<double>(copies_.size()) < wanted) {
+    Solver& copy = copies_.emplace_back(model_, device, start);
+    for (int step = 0; step < 3; ++step) copy.advance(1);  // takes the page faults of each of its fields
+  }
+  next_copy_ = 0;
+}
+
 std::int64_t Workload::run(std::int64_t steps) {
-  solver().advance(steps);
+  if (copies_.empty()) solver().advance(steps);
+  for (std::int64_t step = 0; step < steps && !copies_.empty(); ++step) {
+    copies_[next_copy_].advance(1);
+    next_copy_ = (next_copy_ + 1) % copies_.size();
+  }
   return steps;
 }
 
 std::optional<double> Workload::check(const Device& reference) {
+  copies_.clear();
   // More than one fused pass, and a prime, so that no depth of fusion divides it. A large grid gets
   // fewer, because the reference is slow.
   const std::int64_t steps = element_count(model_.shape()) > 1'000'000 ? 13 : 37;

@@ -78,6 +78,28 @@ TEST(Compare, StartsEachRowWithEmptyCachesAndLeavesNone) {
   EXPECT_EQ(scratch.listing(), "binary");
 }
 
+TEST(Compare, UsesTheUsersCachesOnlyWhenTold) {
+  const ScratchFolder scratch;
+  const ScopedVariable users_cache("BACKPLANE_CACHE_DIR", std::filesystem::current_path());
+  EXPECT_FALSE(compare_mocks({.backends = {"caching"}, .rounds = 1, .user_cache = true})
+                   .results.at(0)
+                   .first_ever_init);
+  EXPECT_EQ(scratch.listing(), "binary");
+}
+
+TEST(Compare, KeepsItsRowsInTheOrderOfTheVariants) {
+  const Report report = compare_mocks({.backends = {"queued"}, .rounds = 1},
+                                      {{{"size", "6"}}, {{"size", "9"}}, {{"size", "6"}}});
+  ASSERT_EQ(report.results.size(), 3);
+  EXPECT_EQ(report.results[1].workload, "heat 9x7x8 f32");
+}
+
+TEST(Compare, ChecksAnImplementationUntilTwoProcessesHavePassed) {
+  const Result row = compare_mocks({.backends = {"queued"}, .rounds = 3}).results.at(0);
+  EXPECT_TRUE(row.rounds.at(0).error && row.rounds.at(1).error && !row.rounds.at(2).error);
+  EXPECT_TRUE(row.measurement->error);
+}
+
 TEST(Compare, ShufflesTheOrderOfEachRound) {
   std::string order;
   compare_mocks({.backends = {"queued", "reference"},

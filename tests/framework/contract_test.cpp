@@ -86,6 +86,26 @@ TEST(Contract, KeepsTheOrderOfThePluginsTable) {
   for (std::size_t i = 0; i < offsets.size(); ++i) EXPECT_EQ(offsets[i], 8 * i) << i;
 }
 
+TEST(Contract, KeepsTheLayoutOfTheOtherOptionalTables) {
+  EXPECT_EQ(offsetof(bp_algorithm_table, list), 8);
+  {
+    using Struct = bp_kernel_sink;
+    EXPECT_EQ((Offsets{AT(context), AT(launch), AT(metric), AT(lost)}), (Offsets{8, 16, 24, 32}));
+  }
+  {
+    using Struct = bp_trace_table;
+    EXPECT_EQ((Offsets{AT(start), AT(collect), AT(stop)}), (Offsets{8, 16, 24}));
+  }
+  {
+    using Struct = bp_capture_table;
+    EXPECT_EQ((Offsets{AT(begin), AT(end), AT(replay), AT(release)}), (Offsets{8, 16, 24, 32}));
+  }
+  using Struct = bp_counter_table;
+  EXPECT_EQ((Offsets{AT(start), AT(collect), AT(stop)}), (Offsets{8, 16, 24}));
+  EXPECT_STREQ(BP_ALGORITHM_TABLE "," BP_TRACE_TABLE "," BP_COUNTER_TABLE,
+               "algorithms,kernel tracing,counters");
+}
+
 TEST(Contract, KeepsItsConstants) {
   using Values = std::vector<int>;
   EXPECT_EQ((Values{BP_OK, BP_FAILED, BP_UNSUPPORTED, BP_UNAVAILABLE, BP_OUT_OF_MEMORY, BP_INVALID}),

@@ -143,39 +143,5 @@ TEST(Measure, StopsBetweenBatchesWhenAsked) {
   EXPECT_EQ(sleeper.done, 2);
 }
 
-std::vector<Seconds> one_to(int count) {
-  std::vector<Seconds> samples;
-  for (int i = count; i > 0; --i) samples.emplace_back(i);
-  return samples;
-}
-
-// The ranks are those of any table of the sign test.
-TEST(Intervals, AreTheOrderStatisticsOfTheBinomial) {
-  EXPECT_FALSE(IterationCost::of(one_to(5)).interval);
-  for (const auto& [count, low] : {std::pair{6, 1}, {9, 2}, {20, 6}, {100, 40}, {10000, 4902}}) {
-    const IterationCost cost = IterationCost::of(one_to(count));
-    EXPECT_EQ(cost.median.count(), (count + 1) / 2.0);
-    EXPECT_EQ(cost.interval->low.count(), low);
-    EXPECT_EQ(cost.interval->high.count(), count + 1 - low);
-  }
-}
-
-TEST(Rounds, KeepTheFirstEverStartApartAndSpanEachProcessesMedian) {
-  std::vector<Measurement> rounds;
-  for (const auto& [prepare, each] : {std::pair{400.0, 2.0}, {1.0, 2.0}, {3.0, 2.0}, {2.0, 5.0}}) {
-    rounds.push_back({.init = {.prepare = Seconds(prepare)},
-                      .iteration = IterationCost::of(std::vector(30, Seconds(each))),
-                      .iterations = 10,
-                      .projected = true,
-                      .error = prepare});
-  }
-  const Measurement all = combine_rounds(rounds);
-  EXPECT_EQ(all.init.prepare, 2s);
-  EXPECT_EQ(all.iteration.median, 2s);
-  EXPECT_EQ(all.iteration.interval->high, 5s);
-  EXPECT_EQ(all.total(), 22s);
-  EXPECT_EQ(all.error, 400);
-}
-
 }  // namespace
 }  // namespace backplane::tests

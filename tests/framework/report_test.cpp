@@ -41,6 +41,34 @@ TEST(Conclusion, GivesNoBreakEvenForCostsThatOverlap) {
                       conclusion(std::array{row("a", 1, 2, 9), row("b", 2, 2, 9)}));
 }
 
+TEST(Conclusion, NamesNoWinnerThatTheDataDoesNotShow) {
+  std::array rows{row("a", 1, 2, 100), row("b", 1, 2.1, 100), row("c", 1, 9, 100)};
+  rows[1].measurement->iteration.interval = {Seconds(1.9), Seconds(2.2)};
+  EXPECT_EQ(conclusion(rows),
+            "a and b are too close to tell apart for this job of 100 iterations: 201 s in all (projected).\n"
+            "The iteration costs of a and b are too close to tell apart.\n"
+            "a iterates 4.50 times as fast as c, and is not shown to start later.\n");
+}
+
+TEST(Conclusion, GivesNoBreakEvenForStartsThatOverlap) {
+  std::array rows{row("a", 1.1, 2, 100), row("b", 1, 4, 100)};
+  rows[1].measurement->init_interval = {Seconds(0.8), Seconds(1.2)};
+  EXPECT_PRED_FORMAT2(testing::IsNotSubstring, "overtake", conclusion(rows));
+}
+
+TEST(Conclusion, GivesTheFirstEverStartItsOwnBreakEven) {
+  std::array rows{row("cpu", 2, 3, 100), row("gpu", 12, 1, 100)};
+  rows[0].first_ever_init = {.prepare = Seconds(2)};
+  rows[1].first_ever_init = {.prepare = Seconds(428)};
+  EXPECT_PRED_FORMAT2(testing::IsSubstring,
+                      "after 6 iterations. On a first-ever start that is after 214 iterations.",
+                      conclusion(rows));
+  rows[1].measurement->init = {.prepare = Seconds(1)};
+  EXPECT_PRED_FORMAT2(testing::IsSubstring,
+                      "and starts sooner. On a first-ever start it is ahead only after 214",
+                      conclusion(rows));
+}
+
 TEST(Conclusion, NeverRanksAWrongBackend) {
   std::array rows{row("cheat", 0.001, 0.001, 1), row("honest", 1, 1, 1)};
   rows[0].status = Status::wrong;

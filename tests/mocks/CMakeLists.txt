@@ -22,6 +22,10 @@ add_custom_target(mock_plugins DEPENDS ${copies})
 backplane_add_plugin(metered metered.cpp)
 add_dependencies(mock_plugins backplane-metered)
 
+backplane_add_plugin(scripted scripted.cpp)
+target_link_libraries(backplane-scripted PRIVATE mock_operations)
+add_dependencies(mock_plugins backplane-scripted)
+
 foreach(fault incomplete missing_symbol no_entry too_new)
   add_library(backplane-${fault} MODULE broken.c)
   target_compile_definitions(backplane-${fault} PRIVATE FAULT_${fault})

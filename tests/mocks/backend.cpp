@@ -159,7 +159,10 @@ class Device final : public plugin::QueuedDevice {
       return reference::plan_heat(copy);
     }
     if (request.name() == "heat" && !is("no-heat")) return reference::plan_heat(request);
-    if (plugin::conv_pass(request.name()) && !is("only-heat")) return reference::plan_conv(request);
+    if (plugin::conv_pass(request.name()) && !is("only-heat")) {
+      plugin::Tuning(request).require({reference::conv_algorithm});
+      return reference::plan_conv(request);
+    }
     if (request.name() == "copy" && !is("only-heat")) return std::make_unique<plugin::HostCopyPlan>(request);
     if (request.name() == "empty") return std::make_unique<EmptyPlan>(request);
     request.decline_operation();
@@ -178,6 +181,7 @@ struct Backend final : plugin::Backend<Device> {
     info.memory_bytes = std::uint64_t{1} << 30U;
     info.alignment = 256;
     plugin::Properties(info.properties).set("name", "mock " + std::to_string(index));
+    plugin::Properties(info.properties).set("cache_bytes", "50000");
   }
   int priority(int /*index*/, std::string_view /*operation*/) noexcept override {
     return is("only-heat") ? BP_PRIORITY_TUNED_GPU + 1 : BP_PRIORITY_NEVER;

@@ -52,6 +52,8 @@ struct CompareOptions {
   bool peaks = false;  ///< measures each device's bandwidth and arithmetic peak too
   /// Profiles each row in one more process, which is not timed.
   std::optional<KernelProfileOptions> profile;
+  /// In trace mode, is given each row with that process's current_trace().
+  std::function<void(const Result&, std::string)> on_trace;
 
   std::string swept;              ///< the name of the parameter, if `sweep` has points
   std::vector<SweepPoint> sweep;  ///< each gives every row again

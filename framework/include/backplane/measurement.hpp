@@ -70,6 +70,7 @@ struct Measurement {
   std::optional<Sampling> sampling;
   std::optional<PeakMemory> memory;
   std::vector<std::string> warnings;  ///< of what may have disturbed it, such as a busy machine
+  Findings findings;
 
   [[nodiscard]] Seconds total() const { return init.total() + iterating + output + other; }
   [[nodiscard]] bool wrong() const { return error && !(*error <= tolerance); }

@@ -266,6 +266,20 @@ typedef struct bp_algorithm_table {
                     bp_error* error);
 } bp_algorithm_table;
 
+/* Replays a sequence of executes with one call, as a CUDA graph does. */
+#define BP_CAPTURE_TABLE "graph capture"
+typedef struct bp_recording_handle* bp_recording;
+typedef struct bp_capture_table {
+  size_t struct_size;
+  /* Until end, the host calls only execute, on plans that have run before. It records and runs nothing. */
+  bp_status (*begin)(bp_device device, bp_error* error);
+  /* Always follows a begin that succeeded. Whatever it returns, the queue is usable again. */
+  bp_status (*end)(bp_device device, bp_recording* recording, bp_error* error);
+  /* Both enqueue. The host keeps the recorded plans and buffers for as long as it replays. */
+  bp_status (*replay)(bp_device device, bp_recording recording, bp_error* error);
+  void (*release)(bp_device device, bp_recording recording);
+} bp_capture_table;
+
 /* Takes what a profiler found. The host copies the strings. */
 typedef struct bp_kernel_sink {
   size_t struct_size;

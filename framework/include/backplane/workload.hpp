@@ -5,8 +5,10 @@
 #include <backplane/error.hpp>
 #include <backplane/operation.hpp>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace backplane {
 
@@ -29,8 +31,25 @@ struct WorkloadInfo {
   std::int64_t repeats = 1;  ///< how often it counts in a total over several workloads
 };
 
+/// One of the operations in an iteration, such as a layer of a network.
+struct OperationTime {
+  std::string name;  ///< no other has it
+  Seconds duration{};
+  std::vector<std::string> parts;  ///< the names of what was fused into it; the last gives its result
+  std::string backend;             ///< that it ran on
+  std::string implementation;
+  std::optional<double> error;  ///< of its result, as the workload's own is measured
+};
+
+/// What a workload has to tell beyond the time of its iterations.
+struct Findings {
+  std::map<std::string, double> figures;  ///< such as "accuracy"
+  std::vector<OperationTime> operations;
+};
+
 /// A job that can be timed on any device. measure() calls set_up(), then run() for each batch, then
-/// finish() and check(). Host work in set_up() that no phase claims is not counted as initialization.
+/// finish(), check() and findings(). Host work in set_up() that no phase claims is not counted as
+/// initialization.
 class Workload {
  public:
   Workload() = default;
@@ -58,6 +77,8 @@ class Workload {
   /// The error of the device that it was set up on, against `reference`, on a short run whose input
   /// would show a mistake. Empty if it has no way to check. It may undo the set-up.
   virtual std::optional<double> check(const Device& /*reference*/) { return std::nullopt; }
+  /// Called last, after check() if that is called at all.
+  virtual Findings findings() { return {}; }
 };
 
 }  // namespace backplane

@@ -3,6 +3,7 @@
 #include <backplane/heat/solver.hpp>
 #include <backplane/workload.hpp>
 #include <optional>
+#include <vector>
 
 namespace backplane::heat {
 
@@ -15,6 +16,8 @@ class Workload final : public backplane::Workload {
   [[nodiscard]] WorkloadInfo info() const override;
   [[nodiscard]] Support supports(const Device& device) const override;
   Properties set_up(const Device& device) override;
+  /// Each step then goes to another copy of the problem, so none are fused.
+  void rotate_buffers(std::int64_t bytes) override;
   std::int64_t run(std::int64_t steps) override;
   std::optional<double> check(const Device& reference) override;
 
@@ -25,6 +28,8 @@ class Workload final : public backplane::Workload {
   Model model_;
   std::uint64_t seed_;
   std::optional<Solver> solver_;
+  std::vector<Solver> copies_;  // that take the steps in turn, for a cold cache
+  std::size_t next_copy_ = 0;
 };
 
 }  // namespace backplane::heat

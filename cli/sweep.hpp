@@ -1,0 +1,16 @@
+// compare --sweep.
+#pragma once
+
+#include <backplane/compare.hpp>
+#include <span>
+#include <string>
+
+namespace backplane::cli {
+
+/// Reads "NAME=A,B,C" or "NAME=A..B", which doubles, for the workload "heat" or "conv". Throws InvalidInput.
+void add_sweep(CompareOptions& options, const std::string& workload, const std::string& text);
+
+/// For each subject: the iteration costs by value, and where the winner changes. Empty without a sweep.
+std::string sweep_tables(std::span<const Result> rows);
+
+}  // namespace backplane::cli

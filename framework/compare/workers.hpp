@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+#include <string>
+
+#include "compare/job.hpp"
+
+namespace backplane::detail {
+
+/// Runs jobs in fresh processes, one at a time. Its files last as long as it does.
+class Workers {
+ public:
+  /// With `user_cache`, the processes use the user's caches on disk, and otherwise ones that start empty.
+  Workers(Seconds timeout, bool user_cache);
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+  ~Workers();
+
+  /// Jobs of one `cache` number share their caches. A crash or a hang is a status. Throws Interrupted.
+  Result run(const Job& job, std::size_t cache);
+
+ private:
+  void pass_on(const std::filesystem::path& log, const std::string& backend);
+
+  Seconds timeout_;
+  bool user_cache_;
+  std::filesystem::path folder_;
+  std::set<std::string> printed_;
+};
+
+}  // namespace backplane::detail

@@ -1,0 +1,85 @@
+// The warnings about a measurement's surroundings, from files that the tests write as the kernel would.
+#include "timing/conditions.hpp"
+
+#include <gtest/gtest.h>
+#include <sched.h>
+
+#include <backplane/report.hpp>
+
+#include "support/surroundings.hpp"
+
+namespace backplane::tests {
+namespace {
+
+using detail::Conditions;
+using Sentences = std::vector<std::string>;
+
+// In ticks, on one core that this process may use.
+struct Kernel {
+  int user = 0;
+  int idle = 0;
+  int stolen = 0;
+  int own = 0;
+  int throttled_microseconds = 0;
+  int overheated = 0;
+};
+
+Sentences disturbances_after(const Kernel& kernel) {
+  const ScratchFolder scratch;
+  const auto put = [](const std::filesystem::path& path, const std::string& text) {
+    create_directories(path.parent_path());
+    write_file(path, text);
+  };
+  const auto text = [](int number) { return std::to_string(number); };
+  const std::string core = "cpu" + text(sched_getcpu());
+  put("proc/stat", "cpu  9 9 9 9 9 9 9 9 0 0\n" + core + " " + text(kernel.user) + " 0 0 " +
+                       text(kernel.idle) + " 0 0 0 " + text(kernel.stolen) + " 0 0\nintr 12\n");
+  put("proc/self/stat", "7 (a b) c) R 1 2 3 4 5 6 7 8 9 10 " + text(kernel.own) + " 0 0 0\n");
+  put("sys/fs/cgroup/cpu.stat",
+      "nr_throttled 3\nthrottled_usec " + text(kernel.throttled_microseconds) + "\n");
+  put("sys/devices/system/cpu/" + core + "/thermal_throttle/core_throttle_count", text(kernel.overheated));
+  return disturbances(Conditions(), Conditions::now("."));
+}
+
+TEST(Disturbances, AreNoneWhenThisProcessIsAllThatRuns) {
+  EXPECT_EQ(disturbances_after({.user = 100, .own = 98}), Sentences());
+  EXPECT_EQ(disturbances_after({.user = 3}), Sentences()) << "a few ticks prove nothing";
+  EXPECT_EQ(disturbances(Conditions::now("nowhere"), Conditions::now("nowhere")), Sentences());
+}
+
+TEST(Disturbances, IncludeOtherProgramsAndOtherVirtualMachines) {
+  const Sentences busy{"other programs kept the processor busy"};
+  EXPECT_EQ(disturbances_after({.user = 100, .own = 60}), busy);
+  EXPECT_EQ(disturbances_after({.user = 70, .stolen = 30, .own = 70}), busy);
+}
+
+TEST(Disturbances, IncludeThrottlingByQuotaAndForHeat) {
+  EXPECT_EQ(
+      disturbances_after({.idle = 100, .throttled_microseconds = 200'000, .overheated = 1}),
+      (Sentences{"the container's CPU quota throttled the process", "the processor throttled for heat"}));
+}
+
+Result row(const char* backend, const char* threads_used, const Sentences& warnings = {}) {
+  return {.workload = "job",
+          .threads = 4,
+          .backend = backend,
+          .device_properties = {{"threads", threads_used}},
+          .measurement = Measurement{.warnings = warnings}};
+}
+
+TEST(Warnings, AreNoneForAFairRun) {
+  EXPECT_EQ(warnings({{.logical_cores = 4, .build_type = "Release"}, {row("a", "4"), row("b", "4")}}),
+            Sentences());
+  EXPECT_EQ(warnings({{.logical_cores = 4}, {row("alone", "1")}}), Sentences());
+}
+
+TEST(Warnings, NameADebugBuildUnequalThreadsAndTheRowsThatWereDisturbed) {
+  EXPECT_EQ(warnings({{.logical_cores = 2, .build_type = "Debug"},
+                      {row("a", "4", {"it rained"}), row("b", "1"), row("c", "1", {"it rained"})}}),
+            (Sentences{"This is a debug build, whose times say little of an optimized one's.",
+                       "Threads are unequal: b and c computed on 1, unlike the others.",
+                       "4 threads shared 2 cores.", "While a and c ran, it rained."}));
+}
+
+}  // namespace
+}  // namespace backplane::tests
