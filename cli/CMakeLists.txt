@@ -14,6 +14,7 @@ add_executable(backplane_cli
   numbers.cpp
   profile_tables.cpp
   progress_bar.cpp
+  report.cpp
   result_tables.cpp
   sweep.cpp
   table.cpp

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <backplane/presentation.hpp>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -12,23 +13,40 @@ void complain(const std::string& message);
 /// Throws InvalidInput if `path` cannot be written, or is one of `others`. An empty path is no file.
 void require_output(const std::filesystem::path& path, const std::vector<std::filesystem::path>& others);
 
-/// Where a command's results go: words to standard output, and JSON to the file of --json. If that
-/// is "-", standard output gets the JSON and nothing else.
+/// An empty path is no file, and "-" is standard output.
+struct ResultFiles {
+  std::filesystem::path json;
+  std::filesystem::path html;
+  std::filesystem::path csv;
+  std::filesystem::path markdown;
+};
+
+/// Where a command's results go: words to standard output, and the rest to the files that were asked for.
+/// If one of those is "-", standard output gets that and nothing else.
 class Destination {
  public:
-  /// Throws InvalidInput now, rather than after the run, if the JSON cannot or must not be written.
-  explicit Destination(std::filesystem::path json,
-                       const std::vector<std::filesystem::path>& other_files = {});
+  /// Throws InvalidInput now, rather than after the run, if a file cannot or must not be written.
+  explicit Destination(ResultFiles files, const std::vector<std::filesystem::path>& other_files = {});
+  explicit Destination(std::filesystem::path json, const std::vector<std::filesystem::path>& other_files = {})
+      : Destination(ResultFiles{.json = std::move(json)}, other_files) {}
   Destination(const Destination&) = delete;
   Destination& operator=(const Destination&) = delete;
   ~Destination();
 
   /// The JSON file, if it is one.
-  [[nodiscard]] std::filesystem::path file() const { return json_ == "-" ? "" : json_; }
-  void deliver(const std::string& words, const std::string& json) const;
+  [[nodiscard]] std::filesystem::path file() const { return files_.json == "-" ? "" : files_.json; }
+  /// All that are files.
+  [[nodiscard]] std::vector<std::filesystem::path> files() const;
+
+  /// Each writes every file that it can before it throws for one that it cannot.
+  void deliver(const std::string& words, const Report& report) const;
+  void deliver(const std::string& words, const std::string& json,
+               const Presentation& presentation = {}) const;
 
  private:
-  std::filesystem::path json_;
+  void print(std::string_view text) const;
+
+  ResultFiles files_;
   int standard_output_;
 };
 

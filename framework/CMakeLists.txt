@@ -83,3 +83,4 @@ set_source_files_properties(machine.cpp PROPERTIES COMPILE_DEFINITIONS
 BACKPLANE_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 
 add_subdirectory(profiling/nvtx)
+include(report/Sources.cmake)

@@ -9,8 +9,6 @@ namespace backplane {
 namespace detail {
 namespace {
 
-constexpr int schema = 1;
-
 Json write_init(const Initialization& init) {
   Json json;
   for (const InitializationPhase& phase : initialization_phases)
@@ -70,66 +68,6 @@ Json write_measurement(const Measurement& m) {
       {"warnings", m.warnings}};
 }
 
-Seconds read_seconds(const Json& json) { return Seconds(json.is_null() ? 0 : json.get<double>()); }
-
-Initialization read_init(const Json& json) {
-  Initialization init;
-  for (const InitializationPhase& phase : initialization_phases)
-    init.*phase.time = read_seconds(json.at(phase.name));
-  return init;
-}
-
-IterationCost read_iteration(const Json& json) {
-  std::vector<Seconds> samples;
-  for (const Json& sample : json.at("samples")) samples.push_back(read_seconds(sample));
-  IterationCost cost = IterationCost::of(std::move(samples));
-  if (!json.at("low").is_null())
-    cost.interval = {read_seconds(json.at("low")), read_seconds(json.at("high"))};
-  return cost;
-}
-
-bool has(const Json& json, const char* key) { return json.contains(key) && !json.at(key).is_null(); }
-
-Sampling read_sampling(const Json& json) {
-  Sampling sampling{.timer = json.at("timer") == "device" ? Sampling::Timer::device : Sampling::Timer::host,
-                    .warm_up = json.at("warm_up"),
-                    .batch = json.at("batch")};
-  for (const auto ending : {Sampling::Ending::precise, Sampling::Ending::budget}) {
-    if (json.at("ending") == to_string(ending)) sampling.ending = ending;
-  }
-  return sampling;
-}
-
-Measurement read_measurement(const Json& json) {
-  const Json& error = json.at("error");
-  Measurement m{.init = read_init(json.at("init_seconds")),
-                .iteration = read_iteration(json.at("iteration_seconds")),
-                .iterations = json.at("iterations"),
-                .projected = json.at("projected"),
-                .iterating = read_seconds(json.at("iteration_seconds").at("total")),
-                .output = read_seconds(json.at("output_seconds")),
-                .other = read_seconds(json.at("other_seconds")),
-                .error = error.is_null() ? std::nullopt : std::optional(error.get<double>()),
-                .tolerance = json.at("tolerance"),
-                .work = {json.at("work").at("operations"), json.at("work").at("bytes")},
-                .properties = json.at("properties")};
-  if (const Json& init = json.at("init_seconds"); has(init, "low"))
-    m.init_interval = {read_seconds(init.at("low")), read_seconds(init.at("high"))};
-  if (has(json, "sampling")) m.sampling = read_sampling(json.at("sampling"));
-  if (has(json, "peak_memory_bytes"))
-    m.memory = {json.at("peak_memory_bytes").at("process"), json.at("peak_memory_bytes").at("tensors")};
-  if (has(json, "warnings")) m.warnings = json.at("warnings");
-  return m;
-}
-
-Status read_status(const Json& json) {
-  for (const Status status :
-       {Status::ok, Status::unavailable, Status::unsupported, Status::wrong, Status::timeout}) {
-    if (json == to_string(status)) return status;
-  }
-  return Status::failed;
-}
-
 Json write_machine(const Report& report) {
   const Machine& machine = report.machine;
   Json backends = Json::object();
@@ -182,37 +120,6 @@ Json write_result(const Result& result) {
   Json& rounds = row["rounds"] = Json::array();
   for (const Measurement& round : result.rounds) rounds.push_back(write_measurement(round));
   return row;
-}
-
-Result read_result(const Json& row) {
-  Json variant = row.at("variant");
-  const int threads = variant.at("threads");
-  variant.erase("threads");
-  Result result{.workload = row.at("workload"),
-                .variant = variant,
-                .threads = threads,
-                .backend = row.at("backend"),
-                .device = row.at("device").is_null() ? "" : row.at("device"),
-                .device_properties = row.at("device_properties"),
-                .status = read_status(row.at("status")),
-                .reason = row.at("reason")};
-  if (!row.at("init_seconds").is_null()) result.measurement = read_measurement(row);
-  for (const Json& round : row.at("rounds")) result.rounds.push_back(read_measurement(round));
-  if (const Json& first = row.at("first_ever_init_seconds"); !first.is_null())
-    result.first_ever_init = read_init(first);
-  if (has(row, "repeats")) result.repeats = row.at("repeats");
-  if (has(row, "peak")) {
-    const auto rate = [&](const char* key) {
-      return has(row.at("peak"), key) ? std::optional(row.at("peak").at(key).get<double>()) : std::nullopt;
-    };
-    result.peak = {rate("bytes_per_second"), rate("operations_per_second")};
-  }
-  if (has(row, "sweep")) {
-    const Json& sweep = row.at("sweep");
-    result.sweep = {sweep.at("subject"), sweep.at("parameter"), sweep.at("value")};
-  }
-  if (has(row, "profile")) result.profile = read_profile(row.at("profile"));
-  return result;
 }
 
 }  // namespace detail

@@ -1,5 +1,7 @@
 #include "report/profile_json.hpp"
 
+#include "report/field.hpp"
+
 namespace backplane::detail {
 namespace {
 
@@ -14,15 +16,20 @@ Json write_scopes(const std::vector<ScopeTime>& scopes) {
   return list;
 }
 
-Seconds seconds(const Json& json, const char* key) { return Seconds(json.at(key).get<double>()); }
-
-std::vector<ScopeTime> read_scopes(const Json& list) {
+std::vector<ScopeTime> read_scopes(const Field& list) {
   std::vector<ScopeTime> scopes;
-  for (const Json& scope : list) {
-    scopes.push_back({scope.at("name"), scope.at("count"), seconds(scope, "total_seconds"),
-                      read_scopes(scope.at("children"))});
+  for (const Field& scope : list.items()) {
+    scopes.push_back({scope["name"].text(), scope["count"].count().value_or(0),
+                      scope["total_seconds"].time_or_zero(), read_scopes(scope["children"])});
   }
   return scopes;
+}
+
+// A counter that is not finite was written as null.
+std::map<std::string, double> read_metrics(const Field& field) {
+  std::map<std::string, double> metrics;
+  for (const auto& entry : field.properties()) metrics[entry.first] = field[entry.first].number().value_or(0);
+  return metrics;
 }
 
 }  // namespace
@@ -51,16 +58,18 @@ Json write_profile(const Profile& profile) {
           {"notes", profile.notes}};
 }
 
-Profile read_profile(const Json& json) {
-  Profile profile{.scopes = read_scopes(json.at("scopes")), .notes = json.at("notes")};
-  for (const Json& kernel : json.at("kernels")) {
-    profile.kernels.push_back({kernel.at("device"), kernel.at("name"), kernel.at("count"),
-                               seconds(kernel, "total_seconds"), seconds(kernel, "min_seconds"),
-                               seconds(kernel, "max_seconds"), kernel.at("metrics")});
+Profile read_profile(const Field& field) {
+  Profile profile{.scopes = read_scopes(field["scopes"]), .notes = field["notes"].texts()};
+  for (const Field& kernel : field["kernels"].items()) {
+    profile.kernels.push_back({kernel["device"].text(), kernel["name"].text(),
+                               kernel["count"].count().value_or(0), kernel["total_seconds"].time_or_zero(),
+                               kernel["min_seconds"].time_or_zero(), kernel["max_seconds"].time_or_zero(),
+                               read_metrics(kernel["metrics"])});
   }
-  for (const Json& launch : json.at("launches")) {
-    profile.launches.push_back({launch.at("device"), launch.at("name"), seconds(launch, "begin_seconds"),
-                                seconds(launch, "seconds")});
+  for (const Field& launch : field["launches"].items()) {
+    profile.launches.push_back({launch["device"].text(), launch["name"].text(),
+                                Seconds(launch["begin_seconds"].number().value_or(0)),
+                                launch["seconds"].time_or_zero()});
   }
   return profile;
 }

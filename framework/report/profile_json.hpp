@@ -8,6 +8,6 @@ namespace backplane::detail {
 
 Json write_profile(const Profile& profile);
 /// Throws Json::exception.
-Profile read_profile(const Json& json);
+Profile read_profile(const Field& field);
 
 }  // namespace backplane::detail

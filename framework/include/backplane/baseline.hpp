@@ -1,0 +1,49 @@
+// Holding a report against an earlier one.
+#pragma once
+
+#include <backplane/report.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace backplane {
+
+/// A row and its partner in the baseline, which has the same workload, variant, threads and backend.
+struct Change {
+  std::string workload;
+  std::string label;  ///< tells it from the other rows of its workload
+  Status status_before = Status::ok;
+  Status status = Status::ok;
+
+  /// A median, which is empty unless the row is ok and measured it.
+  struct Cost {
+    std::optional<Seconds> before;
+    std::optional<Seconds> now;
+    Difference difference = Difference::unknown;  ///< of now from before
+
+    /// Above 1 is slower.
+    [[nodiscard]] std::optional<double> ratio() const;
+  };
+  Cost iteration;
+  Cost init;
+
+  /// It is shown to be slower, or it was ok and is now wrong, failed or timed out.
+  [[nodiscard]] bool regressed() const;
+  /// In a few words.
+  [[nodiscard]] std::string verdict() const;
+};
+
+struct Changes {
+  std::vector<Change> rows;
+  /// A sentence each: rows without a partner, rows with too few samples, and how the machines differ.
+  std::vector<std::string> notes;
+
+  [[nodiscard]] bool regressed() const;
+  /// One sentence.
+  [[nodiscard]] std::string verdict() const;
+};
+
+/// By the rule of docs/results.md. There are no rows if the two have none in common.
+Changes changes_since(const Report& baseline, const Report& report);
+
+}  // namespace backplane

@@ -1,0 +1,215 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "report/page/sections.hpp"
+
+namespace backplane::detail {
+namespace {
+
+// More than these cannot be told apart in one plot.
+constexpr std::size_t most_curves = 8;
+
+// All that ran: the ranked by their iteration cost, and then the rest.
+std::vector<std::size_t> shown_order(const Contest& contest) {
+  std::vector<std::size_t> order = by_iteration_cost(contest);
+  for (std::size_t i = 0; i < contest.rows.size(); ++i) {
+    const Result& row = contest.rows[i];
+    if (row.measurement && !(ranked(row) && median_of(row))) order.push_back(i);
+  }
+  return order;
+}
+
+Section initialization(const Contest& contest) {
+  Section section{.title = "Initialization", .table = {.columns = {{"backend", true}}}};
+  BarChart chart{.caption = "What a job pays once, by phase.", .groups = {{}}};
+  for (const InitializationPhase& phase : initialization_phases) {
+    std::ranges::replace(chart.legend.emplace_back(phase.name), '_', ' ');
+    section.table.columns.push_back({chart.legend.back()});
+  }
+  section.table.columns.insert(section.table.columns.end(), {{"total"}, {"95 % interval"}});
+
+  const auto add = [&](const Result& row, const std::string& label, const Initialization& init,
+                       const std::optional<Interval>& interval) {
+    BarChart::Bar& bar =
+        chart.groups.front().bars.emplace_back(bar_of(row, label, 0, init.total(), interval));
+    std::vector<std::string> cells{bar.label};
+    bar.parts.clear();
+    for (const InitializationPhase& phase : initialization_phases) {
+      bar.parts.push_back((init.*phase.time).count());
+      cells.push_back(format_duration(init.*phase.time));
+    }
+    if (!median_of(row)) cells.back().clear();  // the first run
+    cells.insert(cells.end(), {bar.figure, interval_or_blank(interval)});
+    section.table.rows.push_back({std::move(cells), bar.unranked});
+  };
+  for (const std::size_t i : shown_order(contest)) {
+    const Result& row = contest.rows[i];
+    add(row, contest.labels[i], measurement_of(row).init, measurement_of(row).init_interval);
+    if (row.first_ever_init) add(row, contest.labels[i] + ", first-ever start", *row.first_ever_init, {});
+  }
+  section.charts.emplace_back(std::move(chart));
+  return section;
+}
+
+std::string ending_of(const Measurement& m) {
+  if (!m.sampling) return "";
+  if (m.sampling->ending == Sampling::Ending::precise) return "until precise";
+  return m.sampling->ending == Sampling::Ending::budget ? "until the budget ended" : "a fixed count";
+}
+
+Section iteration_cost(const Run& run, const Contest& contest) {
+  Section section{.title = "Iteration cost",
+                  .table = {.columns = {{"backend", true},
+                                        {"median"},
+                                        {"95 % interval"},
+                                        {"least"},
+                                        {"most"},
+                                        {"sampled", true},
+                                        {"implementation", true}}}};
+  BarChart chart{.caption = "The median time of one iteration.", .groups = {{}}};
+  for (const std::size_t i : shown_order(contest)) {
+    const Result& row = contest.rows[i];
+    if (!median_of(row)) continue;
+    const IterationCost& cost = measurement_of(row).iteration;
+    const BarChart::Bar& bar = chart.groups.front().bars.emplace_back(
+        bar_of(row, contest.labels[i], run.colour_of(contest.labels[i]), cost.median, cost.interval));
+    section.table.rows.push_back(
+        {{bar.label, bar.figure, interval_or_blank(cost.interval), format_duration(cost.min),
+          format_duration(cost.max), ending_of(measurement_of(row)), property_of(row, "implementation")},
+         bar.unranked});
+  }
+  section.charts.emplace_back(std::move(chart));
+  return section;
+}
+
+struct Entrant {
+  const Result* row;
+  std::string label;
+  Measurement measurement;  // with the start that is in question
+};
+
+struct Crossing {
+  const Entrant* late;
+  const Entrant* early;
+  std::int64_t iterations;
+};
+
+std::vector<Crossing> crossings_of(std::span<const Entrant> entrants) {
+  std::vector<Crossing> crossings;
+  for (const Entrant& late : entrants) {
+    for (const Entrant& early : entrants) {
+      const auto iterations = break_even(late.measurement, early.measurement);
+      if (iterations && difference(*late.row, *early.row, true) != Difference::none_shown)
+        crossings.push_back({&late, &early, *iterations});
+    }
+  }
+  return crossings;
+}
+
+double total_after(const Entrant& entrant, double iterations) {
+  return (entrant.measurement.init.total() + iterations * entrant.measurement.iteration.median).count();
+}
+
+// Adds the plot for one kind of start to `section`, and its crossings to `points`.
+void add_curves(Section& section, Section& points, const Run& run, std::span<const Entrant> entrants,
+                const char* start) {
+  Plot plot{.caption = fmt::format("Initialization and iterations, {} start.", start),
+            .x = {"iterations", Quantity::count},
+            .y = {"total time"},
+            .ring_label = "break-even"};
+  double last = 100;
+  for (const Crossing& crossing : crossings_of(entrants)) {
+    const auto iterations = static_cast<double>(crossing.iterations);
+    last = std::max(last, 10 * iterations);
+    plot.rings.push_back({iterations, total_after(*crossing.late, iterations),
+                          fmt::format("{} overtakes {} after {}", crossing.late->label, crossing.early->label,
+                                      format_count(crossing.iterations, "iteration"))});
+    points.table.rows.push_back(
+        {{start, crossing.late->label, crossing.early->label, format_count(crossing.iterations),
+          format_duration(Seconds(plot.rings.back().y))}});
+  }
+  for (const Entrant& entrant : entrants)
+    last = std::max(last, static_cast<double>(entrant.measurement.iterations));
+  for (const Entrant& entrant : entrants) {
+    Plot::Series& curve = plot.series.emplace_back(Plot::Series{
+        .label = entrant.label, .colour = run.colour_of(entrant.label), .style = Plot::Series::Style::line});
+    constexpr int pieces = 40;
+    for (int i = 0; i <= pieces; ++i) {
+      const double iterations = std::pow(last, static_cast<double>(i) / pieces);
+      curve.points.push_back({iterations, total_after(entrant, iterations)});
+    }
+  }
+  section.charts.emplace_back(std::move(plot));
+}
+
+TextTable total_table(const Contest& contest) {
+  TextTable table{.columns = {{"backend", true},
+                              {"iterations"},
+                              {"initialization"},
+                              {"iterating"},
+                              {"output"},
+                              {"other"},
+                              {"total"},
+                              {"total is", true},
+                              {"process memory"},
+                              {"tensor memory"},
+                              {"error"},
+                              {"accuracy"}}};
+  for (const std::size_t i : shown_order(contest)) {
+    const Result& row = contest.rows[i];
+    const Measurement& m = measurement_of(row);
+    const auto measured = [&](Seconds time) { return m.projected ? "" : format_duration(time); };
+    const auto bytes = [](std::int64_t count) {
+      return count > 0 ? format_bytes(static_cast<double>(count)) : "";
+    };
+    const PeakMemory memory = m.memory.value_or(PeakMemory{});
+    table.rows.push_back({{bar_of(row, contest.labels[i], 0, {}).label, format_count(m.iterations),
+                           format_duration(m.init.total()), format_duration(m.iterating), measured(m.output),
+                           measured(m.other), format_duration(m.total()),
+                           m.projected ? "projected" : "measured", bytes(memory.process_bytes),
+                           bytes(memory.tensor_bytes), error_or_blank(m.error), property_of(row, "accuracy")},
+                          !ranked(row)});
+  }
+  return table;
+}
+
+Section total_time(const Run& run, const Contest& contest) {
+  Section section{.title = "Total time", .table = total_table(contest)};
+  std::vector<std::size_t> order = by_iteration_cost(contest);
+  if (order.size() > most_curves) {
+    section.sentences.push_back(
+        fmt::format("The curves are of the {} rows that iterate fastest.", most_curves));
+    order.resize(most_curves);
+  }
+  std::vector<Entrant> later;
+  std::vector<Entrant> first_ever;
+  for (const std::size_t i : order) {
+    const Result& row = contest.rows[i];
+    later.push_back({&row, contest.labels[i], measurement_of(row)});
+    if (row.first_ever_init) first_ever.emplace_back(later.back()).measurement.init = *row.first_ever_init;
+  }
+  Section points{.title = "Break-even points",
+                 .table = {.columns = {{"start", true},
+                                       {"backend", true},
+                                       {"overtakes", true},
+                                       {"after iterations"},
+                                       {"at total time"}}}};
+  if (!later.empty()) add_curves(section, points, run, later, first_ever.empty() ? "measured" : "later");
+  if (!first_ever.empty()) add_curves(section, points, run, first_ever, "first-ever");
+  section.add(std::move(points));
+  return section;
+}
+
+}  // namespace
+
+Section contest_section(const Run& run, const Contest& contest) {
+  Section section{.title = contest.title};
+  section.add(initialization(contest));
+  section.add(iteration_cost(run, contest));
+  section.add(total_time(run, contest));
+  return section;
+}
+
+}  // namespace backplane::detail

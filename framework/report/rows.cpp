@@ -1,0 +1,115 @@
+#include "report/rows.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <backplane/text.hpp>
+#include <filesystem>
+#include <map>
+#include <set>
+
+namespace backplane::detail {
+namespace {
+
+// The legs of a switched run follow one another, and are no rivals.
+std::string leg_of(const Result& row) {
+  const auto steps = row.variant.find("steps");
+  return steps == row.variant.end() ? "" : ", steps " + steps->second;
+}
+
+std::string title_of(const Result& row) {
+  // Other sweeps change the workload's name.
+  if (!row.sweep || row.sweep->parameter != "threads") return row.workload + leg_of(row);
+  return fmt::format("{}, {}", row.workload, format_count(row.threads, "thread"));
+}
+
+}  // namespace
+
+const Measurement& measurement_of(const Result& row) {
+  static const Measurement none;
+  return row.measurement ? *row.measurement : none;
+}
+
+std::optional<Seconds> median_of(const Result& row) {
+  if (!row.measurement || row.measurement->iteration.samples.empty()) return std::nullopt;
+  return row.measurement->iteration.median;
+}
+
+std::string property_of(const Result& row, const std::string& name) {
+  const Properties& properties = measurement_of(row).properties;
+  const auto found = properties.find(name);
+  return found == properties.end() ? "" : found->second;
+}
+
+std::string to_string(const Properties& properties) {
+  std::string text;
+  for (const auto& [name, value] : properties)
+    text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, value);
+  return text;
+}
+
+std::string list_in_words(const std::vector<std::string>& names, std::size_t most) {
+  std::vector<std::string> parts = names;
+  if (parts.size() > most) {
+    parts.resize(most);
+    parts.back() = fmt::format("{} more", names.size() - most + 1);
+  }
+  std::string text;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (i > 0) text += i + 1 == parts.size() ? " and " : ", ";
+    text += parts[i];
+  }
+  return text;
+}
+
+std::vector<Contest> contests_of(std::span<const Result> rows) {
+  std::vector<Contest> contests;
+  std::map<std::pair<std::string, double>, std::size_t> places;
+  for (const Result& row : rows) {
+    const auto [place, is_new] =
+        places.try_emplace({row.workload + leg_of(row), row.sweep ? row.sweep->value : 0}, contests.size());
+    if (is_new) contests.push_back({.title = title_of(row)});
+    contests[place->second].rows.push_back(row);
+  }
+  std::vector<std::string> titles;
+  for (Contest& contest : contests) {
+    for (const Result& row : contest.rows)
+      contest.labels.push_back(label_of(row, contest.rows, contest.rows));
+    make_distinct(contest.labels);
+    titles.push_back(contest.title);
+  }
+  make_distinct(titles);
+  for (std::size_t i = 0; i < contests.size(); ++i) contests[i].title = titles[i];
+  return contests;
+}
+
+std::string label_of(const Result& row, std::span<const Result> rivals, std::span<const Result> peers) {
+  const bool threads_differ = std::ranges::any_of(
+      peers, [&](const Result& peer) { return peer.backend == row.backend && peer.threads != row.threads; });
+  return row_label(row, rivals) + (threads_differ ? fmt::format(" threads={}", row.threads) : "");
+}
+
+void make_distinct(std::vector<std::string>& names) {
+  std::set<std::string> taken;
+  std::map<std::string, int> uses;
+  for (std::string& name : names) {
+    const std::string plain = name;
+    while (!taken.insert(name).second) name = fmt::format("{} ({})", plain, ++uses[plain] + 1);
+  }
+}
+
+std::vector<std::string> short_names(std::span<const StoredReport> reports) {
+  const auto stem = [](const StoredReport& stored) {
+    return std::filesystem::path(stored.file).stem().string();
+  };
+  std::vector<std::string> names;
+  for (const StoredReport& stored : reports) {
+    const bool alone = std::ranges::count(reports, stem(stored), stem) == 1;
+    names.push_back(alone ? stem(stored) : stored.file);
+    if (names.back().empty()) names.back() = "run";
+  }
+  make_distinct(names);
+  return names;
+}
+
+}  // namespace backplane::detail

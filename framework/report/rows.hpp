@@ -1,0 +1,43 @@
+// What the page, the CSV and the baseline all ask of rows.
+#pragma once
+
+#include <backplane/stored_report.hpp>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace backplane::detail {
+
+/// Whether it may be held against others: a wrong row never is.
+inline bool ranked(const Result& row) { return row.status == Status::ok && row.measurement; }
+
+/// An empty one if it did not run.
+const Measurement& measurement_of(const Result& row);
+std::optional<Seconds> median_of(const Result& row);
+/// Of its measurement; empty if there is none of that name.
+std::string property_of(const Result& row, const std::string& name);
+/// As "layout=nhwc math=strict".
+std::string to_string(const Properties& properties);
+/// As "a, b and 3 more".
+std::string list_in_words(const std::vector<std::string>& names, std::size_t most = 6);
+
+/// The rows that are rivals: of one workload, at one point of a sweep.
+struct Contest {
+  std::string title;
+  std::vector<Result> rows;
+  std::vector<std::string> labels;  ///< one for each row, and no two alike
+};
+
+/// In the order of their first rows.
+std::vector<Contest> contests_of(std::span<const Result> rows);
+
+/// row_label() among `rivals`, with the threads where those of `peers` differ.
+std::string label_of(const Result& row, std::span<const Result> rivals, std::span<const Result> peers);
+/// Numbers those that repeat.
+void make_distinct(std::vector<std::string>& names);
+
+/// The shortest form of the files' names that tells them apart.
+std::vector<std::string> short_names(std::span<const StoredReport> reports);
+
+}  // namespace backplane::detail
