@@ -26,8 +26,10 @@ add_library(backplane SHARED
   operations/conv_eager.cpp
   operations/copy.cpp
   operations/heat.cpp
+  operations/layers.cpp
   operations/operation.cpp
   operations/plan_state.cpp
+  operations/pool.cpp
   operations/tuning.cpp
   operations/validation.cpp
   peak/host_arithmetic.cpp

@@ -8,7 +8,8 @@ endmacro()
 add_custom_target(backplane_plugins)
 
 foreach(plugin reference openmp cpu cuda kokkos)
-  if(plugin IN_LIST BACKPLANE_SKIP_PLUGINS)
+  # Answers are checked against the reference, so it is never skipped.
+  if(plugin IN_LIST BACKPLANE_SKIP_PLUGINS AND NOT plugin STREQUAL "reference")
     message(STATUS "Skipping the ${plugin} plugin: it is in BACKPLANE_SKIP_PLUGINS")
   else()
     add_subdirectory(${plugin})

@@ -5,8 +5,9 @@
 namespace backplane {
 namespace {
 
-// With extents below 2^62 and these below 2^30, no index that a plugin computes overflows.
-constexpr std::int64_t largest_parameter = (std::int64_t{1} << 30) - 1;
+using detail::add_input;
+using detail::add_output;
+using detail::largest_parameter;
 
 [[noreturn]] void refuse(const std::string& problem) { throw InvalidInput("conv: " + problem); }
 
@@ -68,7 +69,6 @@ void validate_precision(detail::ValidOperation& operation, Type type) {
 // What the three passes share. Each names the tensors in its own way.
 void validate_geometry(detail::ValidOperation& operation, const char* names, const Layout& x, const Layout& w,
                        const Layout& y) {
-  operation.takes_steps = false;
   if (!is_floating_point(x.type) || w.type != x.type || y.type != x.type) {
     operation.refuse("{} are {}, {} and {}; they must have one floating-point type", names, to_string(x.type),
                      to_string(w.type), to_string(y.type));
@@ -84,14 +84,6 @@ void validate_geometry(detail::ValidOperation& operation, const char* names, con
   require_range("padding", operation.take("padding", Integers(axes, 0)), -largest_parameter);
   validate_precision(operation, x.type);
   validate_tuning(operation);
-}
-
-void require_if_present(const detail::ValidOperation& operation, const char* name, const Layout* layout,
-                        Type type, const Dims& shape) {
-  if (layout && (layout->type != type || layout->shape != shape)) {
-    operation.refuse("{} is {}; it must be {} {}", name, to_string(*layout), to_string(type),
-                     to_string(shape));
-  }
 }
 
 // An operation with its attributes, and no operand yet.
@@ -114,21 +106,12 @@ Operation describe(const char* name, const Operand& x, const Operand& w, const O
                           {"math", options.math == Math::tf32 ? "tf32" : "strict"},
                       }};
   if (forward) {
-    operation.attributes.emplace("activation", options.activation == Activation::relu ? "relu" : "none");
+    operation.attributes.emplace("activation", detail::name_of(options.activation));
   } else if (options.activation != Activation::none) {
     refuse("a gradient takes no activation; apply the activation's own gradient to dy first");
   }
   detail::add_tuning(operation.attributes, options.tuning);
   return operation;
-}
-
-void add_input(Operation& operation, const char* name, std::optional<Operand> operand) {
-  if (operand) operation.operands.emplace_back(std::move(*operand)).name = name;
-}
-
-void add_output(Operation& operation, const char* name, std::optional<Operand> operand) {
-  if (operand) operand->role = Role::output;
-  add_input(operation, name, std::move(operand));
 }
 
 }  // namespace
@@ -138,12 +121,9 @@ void detail::validate_conv(ValidOperation& operation) {
   const Layout& w = operation.input("w");
   const Layout& y = operation.output("y");
   validate_geometry(operation, "x, w and y", x, w, y);
-  require_if_present(operation, "bias", operation.optional_input("bias"), y.type, {y.shape[1]});
-  require_if_present(operation, "residual", operation.optional_input("residual"), y.type, y.shape);
-  const auto activation = operation.take<std::string>("activation", "none");
-  if (activation != "none" && activation != "relu") {
-    operation.refuse("the activation is '{}'; use none or relu", activation);
-  }
+  operation.require("bias", operation.optional_input("bias"), y.type, {y.shape[1]});
+  operation.require("residual", operation.optional_input("residual"), y.type, y.shape);
+  operation.take_choice("activation", "none", "relu");
 }
 
 void detail::validate_conv_data_gradient(ValidOperation& operation) {
@@ -156,7 +136,7 @@ void detail::validate_conv_weights_gradient(ValidOperation& operation) {
   const Layout& x = operation.input("x");
   const Layout& dy = operation.input("dy");
   validate_geometry(operation, "x, dw and dy", x, operation.output("dw"), dy);
-  require_if_present(operation, "dbias", operation.optional_output("dbias"), dy.type, {dy.shape[1]});
+  operation.require("dbias", operation.optional_output("dbias"), dy.type, {dy.shape[1]});
 }
 
 Dims conv_shape(const Dims& x, const Dims& w, const ConvOptions& options) {

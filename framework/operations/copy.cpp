@@ -7,7 +7,6 @@
 namespace backplane {
 
 void detail::validate_copy(ValidOperation& operation) {
-  operation.takes_steps = false;
   require_copyable("copy", operation.input("source"), operation.output("result"));
 }
 

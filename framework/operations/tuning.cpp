@@ -17,12 +17,8 @@ void validate_tuning(ValidOperation& operation) {
   const auto cores = operation.take<std::string>("tensor_cores", "any");
   if (cores != "any" && cores != "on" && cores != "off")
     operation.refuse("tensor_cores is '{}'; use any, on or off", cores);
-  const auto search = operation.take<std::string>("search", "heuristic");
-  if (search != "heuristic" && search != "exhaustive")
-    operation.refuse("the search is '{}'; use heuristic or exhaustive", search);
-  const std::int64_t deterministic = operation.take("deterministic", Integers{0})[0];
-  if (deterministic != 0 && deterministic != 1)
-    operation.refuse("deterministic is {}; use 0 or 1", deterministic);
+  operation.take_choice("search", "heuristic", "exhaustive");
+  operation.take_flag("deterministic");
   if (operation.attributes.contains("workspace_limit")) {
     const std::int64_t limit = operation.take("workspace_limit", Integers{-1})[0];
     if (limit < 0) operation.refuse("the workspace limit is {} bytes; it must be 0 or more", limit);

@@ -5,6 +5,27 @@
 namespace backplane::detail {
 namespace {
 
+struct BuiltIn {
+  std::string_view name;
+  void (*validate)(ValidOperation&);
+};
+
+constexpr auto built_ins = std::to_array<BuiltIn>({
+    {"conv", validate_conv},
+    {"conv_data_gradient", validate_conv_data_gradient},
+    {"conv_weights_gradient", validate_conv_weights_gradient},
+    {"copy", validate_copy},
+    {"elementwise", validate_elementwise},
+    {"gather", validate_gather},
+    {"heat", validate_heat},
+    {"matmul", validate_matmul},
+    {"pool", validate_pool},
+    {"pool_gradient", validate_pool_gradient},
+    {"reduce", validate_reduce},
+    {"softmax", validate_softmax},
+    {"update", validate_update},
+});
+
 void settle_layout(Operand& operand, const ValidOperation& operation) {
   Layout& layout = operand.layout;
   if (operand.open_strides) layout = Layout::dense(layout.type, layout.shape);
@@ -38,11 +59,10 @@ ValidOperation::ValidOperation(Operation operation) : Operation(std::move(operat
     }
     settle_layout(operand, *this);
   }
-  if (name == "conv") validate_conv(*this);
-  if (name == "conv_data_gradient") validate_conv_data_gradient(*this);
-  if (name == "conv_weights_gradient") validate_conv_weights_gradient(*this);
-  if (name == "copy") validate_copy(*this);
-  if (name == "heat") validate_heat(*this);
+  const auto* built_in = std::ranges::find(built_ins, name, &BuiltIn::name);
+  if (built_in == built_ins.end()) return;
+  takes_steps = name == "heat";
+  built_in->validate(*this);
 }
 
 ValidOperation::ValidOperation(Operation operation, const Device& device)
@@ -82,6 +102,33 @@ const Layout& ValidOperation::output(const std::string& operand) const {
   const auto found = std::ranges::find(operands, operand, &Operand::name);
   if (found == operands.end() || found->role != Role::output) refuse("the output '{}' is missing", operand);
   return found->layout;
+}
+
+void ValidOperation::require(const char* operand, const Layout* layout, Type type, const Dims& shape) const {
+  if (layout && (layout->type != type || layout->shape != shape))
+    refuse("{} is {}; it must be {} {}", operand, to_string(*layout), to_string(type), to_string(shape));
+}
+
+bool ValidOperation::take_choice(const std::string& attribute, const char* fallback, const char* other) {
+  const auto value = take<std::string>(attribute, fallback);
+  if (value != fallback && value != other)
+    refuse("the {} is '{}'; use {} or {}", attribute, value, fallback, other);
+  return value == other;
+}
+
+bool ValidOperation::take_flag(const std::string& attribute) {
+  const std::int64_t value = take(attribute, Integers{0})[0];
+  if (value != 0 && value != 1) refuse("{} is {}; use 0 or 1", attribute, value);
+  return value == 1;
+}
+
+void add_input(Operation& operation, const char* name, std::optional<Operand> operand) {
+  if (operand) operation.operands.emplace_back(std::move(*operand)).name = name;
+}
+
+void add_output(Operation& operation, const char* name, std::optional<Operand> operand) {
+  if (operand) operand->role = Role::output;
+  add_input(operation, name, std::move(operand));
 }
 
 }  // namespace backplane::detail

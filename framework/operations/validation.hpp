@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <backplane/conv.hpp>
 #include <backplane/error.hpp>
 #include <backplane/operation.hpp>
 #include <backplane/tuning.hpp>
@@ -32,6 +33,13 @@ struct ValidOperation : Operation {
   [[nodiscard]] const Layout* optional_output(const std::string& operand) const;
   [[nodiscard]] const Layout& output(const std::string& operand) const;
 
+  /// Refuses an operand of another type or shape. Null is one that is absent.
+  void require(const char* operand, const Layout* layout, Type type, const Dims& shape) const;
+
+  /// Whether a text attribute is `other`. It may only be that or `fallback`.
+  bool take_choice(const std::string& attribute, const char* fallback, const char* other);
+  /// An integer that is 0 by default, or 1.
+  bool take_flag(const std::string& attribute);
   /// The attribute, which must be of the kind and length of `fallback`. Erases it if it equals that.
   template <class Values>
   Values take(const std::string& attribute, const Values& fallback) {
@@ -54,11 +62,29 @@ struct ValidOperation : Operation {
   std::optional<std::int64_t> workspace_limit;  ///< in bytes, which the framework holds the plan to
 };
 
+/// With extents below 2^62 and strides, paddings and the like up to this, no index that a plugin computes
+/// overflows.
+inline constexpr std::int64_t largest_parameter = (std::int64_t{1} << 30) - 1;
+
+/// These append an operand under its name, if there is one.
+void add_input(Operation& operation, const char* name, std::optional<Operand> operand);
+void add_output(Operation& operation, const char* name, std::optional<Operand> operand);
+
+inline const char* name_of(Activation activation) { return activation == Activation::relu ? "relu" : "none"; }
+
 void validate_conv(ValidOperation& operation);
 void validate_conv_data_gradient(ValidOperation& operation);
 void validate_conv_weights_gradient(ValidOperation& operation);
 void validate_copy(ValidOperation& operation);
+void validate_elementwise(ValidOperation& operation);
+void validate_gather(ValidOperation& operation);
 void validate_heat(ValidOperation& operation);
+void validate_matmul(ValidOperation& operation);
+void validate_pool(ValidOperation& operation);
+void validate_pool_gradient(ValidOperation& operation);
+void validate_reduce(ValidOperation& operation);
+void validate_softmax(ValidOperation& operation);
+void validate_update(ValidOperation& operation);
 
 /// The attributes that a Tuning becomes, for the operations that take one.
 void add_tuning(Attributes& attributes, const Tuning& tuning);

@@ -16,7 +16,7 @@ class Device final : public plugin::HostDevice {
       return plan_conv(request);
     }
     if (request.name() == "heat") return plan_heat(request);
-    request.decline_operation();
+    return plan_layer(request);
   }
 };
 

@@ -2,16 +2,10 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 find_package(Threads REQUIRED)
 
-set(reference ${PROJECT_SOURCE_DIR}/plugins/reference)
-add_library(mock_operations OBJECT ${reference}/conv.cpp ${reference}/heat.cpp)
-target_link_libraries(mock_operations PUBLIC Backplane::plugin)
-target_include_directories(mock_operations INTERFACE ${reference})
-set_target_properties(mock_operations PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-
 backplane_add_plugin(queued backend.cpp)
 target_include_directories(backplane-queued PRIVATE ..)
-target_link_libraries(backplane-queued PRIVATE mock_operations Threads::Threads ${CMAKE_DL_LIBS})
-foreach(name absent caching chatty crashing failing hanging no-heat only-heat slow-allocate slow-first-call
+target_link_libraries(backplane-queued PRIVATE backplane_plain_loops Threads::Threads ${CMAKE_DL_LIBS})
+foreach(name absent caching chatty crashing failing hanging no-heat no-layers only-heat slow-allocate slow-first-call
              slow-handle slow-load slow-open slow-prepare slow-queue slow-upload wrong)
   add_custom_command(OUTPUT libbackplane-${name}.so DEPENDS backplane-queued
     COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:backplane-queued> libbackplane-${name}.so)
@@ -23,7 +17,7 @@ backplane_add_plugin(metered metered.cpp)
 add_dependencies(mock_plugins backplane-metered)
 
 backplane_add_plugin(scripted scripted.cpp)
-target_link_libraries(backplane-scripted PRIVATE mock_operations)
+target_link_libraries(backplane-scripted PRIVATE backplane_plain_loops)
 add_dependencies(mock_plugins backplane-scripted)
 
 foreach(fault incomplete missing_symbol no_entry too_new)

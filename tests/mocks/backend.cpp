@@ -13,7 +13,7 @@
 
 #include "mocks/queue.hpp"
 #include "mocks/traits.hpp"
-#include "plans.hpp"
+#include "reference/plans.hpp"
 
 namespace backplane::mock {
 
@@ -165,7 +165,8 @@ class Device final : public plugin::QueuedDevice {
     }
     if (request.name() == "copy" && !is("only-heat")) return std::make_unique<plugin::HostCopyPlan>(request);
     if (request.name() == "empty") return std::make_unique<EmptyPlan>(request);
-    request.decline_operation();
+    if (is("only-heat") || is("no-layers")) request.decline_operation();
+    return reference::plan_layer(request);
   }
 
   Queue queue_;

@@ -4,7 +4,7 @@
 #include <backplane/plugin.hpp>
 #include <backplane/plugin/conv.hpp>
 
-#include "plans.hpp"
+#include "reference/plans.hpp"
 
 namespace backplane::mock {
 namespace {

@@ -1,0 +1,199 @@
+// The small operations of layers.hpp: how each is stated, and what is checked of it.
+#include <backplane/layers.hpp>
+#include <cmath>
+#include <utility>
+
+#include "operations/validation.hpp"
+
+namespace backplane {
+namespace {
+
+using detail::add_input;
+using detail::add_output;
+using detail::ValidOperation;
+
+constexpr std::array input_names{"a", "b", "c"};
+
+int take_axis(ValidOperation& operation, const Layout& source) {
+  const std::int64_t axis = operation.take("axis", Integers{0})[0];
+  if (axis < 0 || axis >= source.rank())
+    operation.refuse("the axis is {}, but the source is {}", axis, to_string(source.shape));
+  return static_cast<int>(axis);
+}
+
+void require_floating_point(const ValidOperation& operation, std::string_view what, Type type) {
+  if (!is_floating_point(type))
+    operation.refuse("{} takes floating-point operands, not {}", what, to_string(type));
+}
+
+}  // namespace
+
+Operation elementwise_operation(std::vector<Operand> inputs, Operand result,
+                                const ElementwiseOptions& options) {
+  const FunctionTraits& traits = traits_of(options.function);
+  if (std::ssize(inputs) != traits.inputs)
+    throw InvalidInput(
+        fmt::format("elementwise: {} takes {} inputs, not {}", traits.name, traits.inputs, inputs.size()));
+  Operation operation{
+      .name = "elementwise",
+      .attributes = {{"function", std::string(traits.name)},
+                     {"parameters", Reals(options.parameters.begin(), options.parameters.end())},
+                     {"activation", detail::name_of(options.activation)}}};
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    add_input(operation, input_names.at(i), std::move(inputs[i]));
+  add_output(operation, "result", std::move(result));
+  return operation;
+}
+
+void detail::validate_elementwise(ValidOperation& operation) {
+  const auto name = operation.take<std::string>("function", "");
+  const auto function = find_function(name);
+  if (!function) operation.refuse("there is no function '{}'", name);
+  const FunctionTraits& traits = traits_of(*function);
+  const Type type = operation.input(input_names.at(traits.inputs - 1)).type;
+  const Layout& result = operation.output("result");
+  if (!traits.integers) require_floating_point(operation, name, type);
+  for (int i = 0; i < traits.inputs; ++i) {
+    const bool condition = function == Function::select && i == 0;
+    operation.require(input_names.at(i), &operation.input(input_names.at(i)),
+                      condition ? Type::boolean : type, result.shape);
+  }
+  operation.require("result", &result, compares(*function) ? Type::boolean : type, result.shape);
+  if (std::ranges::any_of(operation.take("parameters", Reals(2)),
+                          [](double value) { return std::isnan(value); }))
+    operation.refuse("a parameter of {} is NaN", name);
+  operation.take_choice("activation", "none", "relu");
+}
+
+Operation reduce_operation(Operand source, Operand result, Reduction reduction) {
+  Operation operation{
+      .name = "reduce",
+      .attributes = {{"function", std::string(reduction_names.at(static_cast<std::size_t>(reduction)))}}};
+  add_input(operation, "source", std::move(source));
+  add_output(operation, "result", std::move(result));
+  return operation;
+}
+
+void detail::validate_reduce(ValidOperation& operation) {
+  const auto name = operation.take<std::string>("function", "");
+  const auto reduction = find_reduction(name);
+  if (!reduction) operation.refuse("there is no function '{}'", name);
+  const Layout& source = operation.input("source");
+  const Layout& result = operation.output("result");
+  if (reduction == Reduction::mean || reduction == Reduction::l2)
+    require_floating_point(operation, name, source.type);
+
+  Dims shape = source.shape;
+  int reduced = 0;
+  for (int axis = 0; axis < std::min(shape.size(), result.rank()); ++axis) {
+    if (result.shape[axis] == 1 && std::exchange(shape[axis], 1) != 1) ++reduced;
+  }
+  operation.require("result", &result, finds_index(*reduction) ? Type::i64 : source.type, shape);
+  if (finds_index(*reduction) && (reduced > 1 || (source.count() == 0 && result.count() > 0)))
+    operation.refuse("{} takes one axis that is not empty, and cannot make {} of {}", name, to_string(shape),
+                     to_string(source.shape));
+}
+
+Operation softmax_operation(Operand source, Operand result, const SoftmaxOptions& options) {
+  Operation operation{
+      .name = "softmax",
+      .attributes = {{"axis", Integers{options.axis}}, {"log", Integers{options.logarithm ? 1 : 0}}}};
+  add_input(operation, "source", std::move(source));
+  add_output(operation, "result", std::move(result));
+  return operation;
+}
+
+void detail::validate_softmax(ValidOperation& operation) {
+  const Layout& source = operation.input("source");
+  require_floating_point(operation, "it", source.type);
+  operation.require("result", &operation.output("result"), source.type, source.shape);
+  take_axis(operation, source);
+  operation.take_flag("log");
+}
+
+Operation gather_operation(Operand source, Operand indices, Operand result, int axis) {
+  Operation operation{.name = "gather", .attributes = {{"axis", Integers{axis}}}};
+  add_input(operation, "source", std::move(source));
+  add_input(operation, "indices", std::move(indices));
+  add_output(operation, "result", std::move(result));
+  return operation;
+}
+
+void detail::validate_gather(ValidOperation& operation) {
+  const Layout& source = operation.input("source");
+  const Layout& indices = operation.input("indices");
+  if (indices.rank() != 1 || (indices.type != Type::i64 && indices.type != Type::i32))
+    operation.refuse("the indices are {}; they must be one axis of i64 or i32", to_string(indices));
+  Dims shape = source.shape;
+  shape[take_axis(operation, source)] = indices.shape[0];
+  operation.require("result", &operation.output("result"), source.type, shape);
+}
+
+Operation matmul_operation(MatmulOperands operands, const MatmulOptions& options) {
+  Operation operation{.name = "matmul",
+                      .attributes = {{"math", options.math == Math::tf32 ? "tf32" : "strict"},
+                                     {"activation", detail::name_of(options.activation)}}};
+  add_input(operation, "a", std::move(operands.a));
+  add_input(operation, "b", std::move(operands.b));
+  add_input(operation, "bias", std::move(operands.bias));
+  add_input(operation, "residual", std::move(operands.residual));
+  add_output(operation, "result", std::move(operands.result));
+  return operation;
+}
+
+void detail::validate_matmul(ValidOperation& operation) {
+  const Layout& a = operation.input("a");
+  const Layout& b = operation.input("b");
+  require_floating_point(operation, "it", a.type);
+  if (a.rank() < 2 || b.rank() != a.rank())
+    operation.refuse("a is {} and b is {}; they must have one rank, of 2 or more", to_string(a.shape),
+                     to_string(b.shape));
+  const int last = a.rank() - 1;
+  Dims shape = a.shape;
+  shape[last] = b.shape[last];
+  Dims second = shape;
+  second[last - 1] = a.shape[last];
+  operation.require("b", &b, a.type, second);
+  operation.require("result", &operation.output("result"), a.type, shape);
+  operation.require("bias", operation.optional_input("bias"), a.type, {shape[last]});
+  operation.require("residual", operation.optional_input("residual"), a.type, shape);
+  if (operation.take_choice("math", "strict", "tf32") && a.type != Type::f32)
+    operation.refuse("{} operands cannot use tf32 math", to_string(a.type));
+  operation.take_choice("activation", "none", "relu");
+}
+
+Operation update_operation(UpdateOperands operands, const UpdateOptions& options) {
+  const bool adam = options.optimizer == Optimizer::adam;
+  Operation operation{.name = "update",
+                      .attributes = {{"function", adam ? "adam" : "sgd"},
+                                     {"momentum", Reals{options.momentum}},
+                                     {"square_decay", Reals{adam ? options.square_decay : 0}},
+                                     {"epsilon", Reals{adam ? options.epsilon : 0}}}};
+  add_input(operation, "gradient", std::move(operands.gradient));
+  add_input(operation, "schedule", std::move(operands.schedule));
+  add_output(operation, "weights", std::move(operands.weights));
+  add_output(operation, "momentum", std::move(operands.momentum));
+  add_output(operation, "squares", std::move(operands.squares));
+  return operation;
+}
+
+void detail::validate_update(ValidOperation& operation) {
+  const Layout& weights = operation.output("weights");
+  if (weights.type != Type::f32 && weights.type != Type::f64)
+    operation.refuse("the weights are {}; they must be f32 or f64", to_string(weights.type));
+  operation.require("gradient", &operation.input("gradient"), weights.type, weights.shape);
+  operation.require("schedule", &operation.input("schedule"), weights.type, {2});
+  operation.require("momentum", &operation.output("momentum"), weights.type, weights.shape);
+  if (operation.take_choice("function", "sgd", "adam")) {
+    operation.require("squares", &operation.output("squares"), weights.type, weights.shape);
+  } else if (operation.optional_output("squares")) {
+    operation.refuse("sgd takes no squares");
+  }
+  for (const char* name : {"momentum", "square_decay", "epsilon"}) {
+    const double value = operation.take(name, Reals{0})[0];
+    if (!(value >= 0 && value < 1))
+      operation.refuse("{} is {}; it must be at least 0 and under 1", name, value);
+  }
+}
+
+}  // namespace backplane

@@ -1,0 +1,129 @@
+#include <backplane/layers.hpp>
+
+#include "operations/validation.hpp"
+
+namespace backplane {
+namespace {
+
+using detail::largest_parameter;
+
+[[noreturn]] void refuse(const std::string& problem) { throw InvalidInput("pool: " + problem); }
+
+Integers checked(const char* name, Integers values, std::int64_t least) {
+  for (const std::int64_t value : values) {
+    if (value < least || value > largest_parameter)
+      refuse(fmt::format("{} is {}; it must be from {} to {}", name, value, least, largest_parameter));
+  }
+  return values;
+}
+
+std::size_t spatial_axes(const Dims& x) {
+  if (x.size() < 3 || x.size() > 5)
+    refuse(fmt::format("x is {}; it must have two axes and then one to three spatial ones", to_string(x)));
+  return static_cast<std::size_t>(x.size() - 2);
+}
+
+// The options, with a checked value for each spatial axis.
+struct Geometry {
+  Geometry(const Dims& x, const PoolOptions& options) {
+    const std::size_t axes = spatial_axes(x);
+    const auto per_axis = [axes](const char* name, const Dims& given, std::int64_t least) {
+      if (!given.empty() && static_cast<std::size_t>(given.size()) != axes)
+        refuse(fmt::format("{} is {}, but there are {} spatial axes", name, to_string(given), axes));
+      return checked(name, given.empty() ? Integers(axes, least) : Integers(given.begin(), given.end()),
+                     least);
+    };
+    if (options.window.empty()) refuse("the window is missing");
+    window = per_axis("window", options.window, 1);
+    stride = per_axis("stride", options.stride, 1);
+    dilation = per_axis("dilation", options.dilation, 1);
+    low = per_axis("padding", options.padding, 0);
+    high = options.high_padding.empty() ? low : per_axis("high_padding", options.high_padding, 0);
+  }
+
+  Integers window;
+  Integers stride;
+  Integers dilation;
+  Integers low;
+  Integers high;
+};
+
+Operation describe(const char* name, const Operand& x, const Operand& y, const PoolOptions& options) {
+  if (const Dims shape = pool_shape(x.layout.shape, options); y.layout.shape != shape)
+    refuse(fmt::format("y is {}, but these options give {}", to_string(y.layout.shape), to_string(shape)));
+  Geometry geometry(x.layout.shape, options);
+  const bool average = options.pooling == Pooling::average;
+  return {.name = name,
+          .attributes = {{"function", average ? "average" : "max"},
+                         {"window", std::move(geometry.window)},
+                         {"stride", std::move(geometry.stride)},
+                         {"dilation", std::move(geometry.dilation)},
+                         {"padding", std::move(geometry.low)},
+                         {"high_padding", std::move(geometry.high)},
+                         {"count_padding", Integers{average && options.count_padding ? 1 : 0}}}};
+}
+
+void validate_windows(detail::ValidOperation& operation, const Layout& x, const Layout& y) {
+  const std::size_t axes = spatial_axes(x.shape);
+  if (!is_floating_point(x.type) || y.type != x.type || y.rank() != x.rank() || y.shape[0] != x.shape[0] ||
+      y.shape[1] != x.shape[1]) {
+    operation.refuse(
+        "x is {} and y is {}; they must have one floating-point type, one rank, and the same first two "
+        "extents",
+        to_string(x), to_string(y));
+  }
+  for (const char* name : {"window", "stride", "dilation"})
+    checked(name, operation.take(name, Integers(axes, 1)), 1);
+  for (const char* name : {"padding", "high_padding"})
+    checked(name, operation.take(name, Integers(axes, 0)), 0);
+  operation.take_choice("function", "max", "average");
+  operation.take_flag("count_padding");
+}
+
+}  // namespace
+
+Dims pool_shape(const Dims& x, const PoolOptions& options) {
+  const Geometry geometry(x, options);
+  Dims y{x[0], x[1]};
+  for (int axis = 0; axis + 2 < x.size(); ++axis) {
+    const std::int64_t span = (geometry.window[axis] - 1) * geometry.dilation[axis] + 1;
+    const std::int64_t padded = x[axis + 2] + geometry.low[axis] + geometry.high[axis];
+    const std::int64_t stride = geometry.stride[axis];
+    const std::int64_t room = padded - span + (options.ceil ? stride - 1 : 0);
+    if (room < 0 || x[axis + 2] < 1) {
+      refuse(
+          fmt::format("the output is empty: on spatial axis {} the window spans {} and the padded input {}",
+                      axis, span, padded));
+    }
+    const std::int64_t last = room / stride;
+    y.push_back(options.ceil && last * stride >= x[axis + 2] + geometry.low[axis] ? last : last + 1);
+  }
+  return y;
+}
+
+Operation pool_operation(Operand x, Operand y, const PoolOptions& options) {
+  Operation operation = describe("pool", x, y, options);
+  detail::add_input(operation, "x", std::move(x));
+  detail::add_output(operation, "y", std::move(y));
+  return operation;
+}
+
+Operation pool_gradient_operation(Operand x, Operand dy, Operand dx, const PoolOptions& options) {
+  Operation operation = describe("pool_gradient", x, dy, options);
+  detail::add_input(operation, "x", std::move(x));
+  detail::add_input(operation, "dy", std::move(dy));
+  detail::add_output(operation, "dx", std::move(dx));
+  return operation;
+}
+
+void detail::validate_pool(ValidOperation& operation) {
+  validate_windows(operation, operation.input("x"), operation.output("y"));
+}
+
+void detail::validate_pool_gradient(ValidOperation& operation) {
+  const Layout& x = operation.input("x");
+  validate_windows(operation, x, operation.input("dy"));
+  operation.require("dx", &operation.output("dx"), x.type, x.shape);
+}
+
+}  // namespace backplane

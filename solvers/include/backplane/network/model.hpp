@@ -1,0 +1,73 @@
+// ONNX models. docs/networks.md lists the operators.
+#pragma once
+
+#include <backplane/graph.hpp>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace backplane::network {
+
+struct Dimension {
+  std::optional<std::int64_t> extent;  ///< empty if it is symbolic
+  std::string symbol;                  ///< may be empty even so
+};
+
+struct ModelInput {
+  std::string name;
+  Type type = Type::f32;
+  std::optional<std::vector<Dimension>> shape;  ///< empty if the model does not say
+};
+
+/// What makes a graph of fixed shapes out of a model.
+struct Specialization {
+  /// By input name. One that is left out has the model's own shape.
+  std::map<std::string, Dims> shapes;
+  /// By symbol, for those shapes. One that is left out is 1.
+  std::map<std::string, std::int64_t> dimensions;
+  /// By input name, for those of Model::deciding_inputs(). They stay inputs of the graph, and are not read.
+  std::map<std::string, Array> values;
+  /// Computes in this floating-point type, in place of the model's own. Inputs and outputs keep theirs.
+  std::optional<Type> type;
+  /// Makes the weights variables, named as their initializers. The statistics of batch normalization stay
+  /// constant.
+  bool trainable = false;
+  /// Gives the first input's first axis this extent even if the model fixes another, and carries it through.
+  std::optional<std::int64_t> batch;
+};
+
+/// Immutable, and cheap to copy. Everything throws InvalidInput with the file or the node, and the cause.
+class Model {
+ public:
+  /// External weights must lie in the model's folder.
+  static Model read(const std::filesystem::path& path);
+  /// From a serialized ModelProto without external weights. `name` stands for the file in messages.
+  static Model parse(std::string_view bytes, const std::string& name);
+
+  [[nodiscard]] const std::string& name() const;
+  /// Those that are not initializers, in order.
+  [[nodiscard]] const std::vector<ModelInput>& inputs() const;
+  [[nodiscard]] const std::vector<std::string>& outputs() const;
+  /// The inputs whose values, and not only their shapes, decide a shape.
+  [[nodiscard]] std::vector<std::string> deciding_inputs() const;
+
+  /// Its inputs and outputs are the model's, in order, and its layers have the names of the model's nodes.
+  [[nodiscard]] Graph specialize(const Specialization& specialization = {}) const;
+
+  /// With other values, of the same shapes, for the initializers named.
+  [[nodiscard]] Model with_weights(const std::map<std::string, Array>& weights) const;
+  /// As one file, written aside and renamed.
+  void write(const std::filesystem::path& path) const;
+
+ private:
+  struct Contents;
+  explicit Model(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
+
+  std::shared_ptr<const Contents> contents_;
+};
+
+}  // namespace backplane::network
