@@ -14,4 +14,4 @@ target_include_directories(backplane_onednn SYSTEM INTERFACE ${BACKPLANE_DNNL_IN
 target_link_libraries(backplane_onednn INTERFACE ${BACKPLANE_DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 
 backplane_add_plugin(cpu algorithms.cpp backend.cpp conv.cpp lowering.cpp problem.cpp program.cpp)
-target_link_libraries(backplane-cpu PRIVATE backplane_onednn)
+target_link_libraries(backplane-cpu PRIVATE backplane_onednn backplane_plain_loops)

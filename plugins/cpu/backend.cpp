@@ -6,6 +6,7 @@
 
 #include "context.hpp"
 #include "conv.hpp"
+#include "reference/plans.hpp"
 
 namespace backplane::cpu {
 namespace {
@@ -23,7 +24,7 @@ class Device final : public plugin::HostDevice {
   std::unique_ptr<plugin::Plan> plan(plugin::Request& request) override {
     if (request.name() == "copy") return std::make_unique<plugin::HostCopyPlan>(request);
     if (plugin::conv_pass(request.name())) return plan_conv(context_, request);
-    request.decline_operation();
+    return reference::plan_layer(request);
   }
 
  private:

@@ -13,7 +13,7 @@ backplane_add_plugin(openmp backend.cpp heat.cpp kernel.cpp problem.cpp schedule
 # Highway includes kernel.cpp and conv/kernels.cpp by name.
 target_include_directories(backplane-openmp PRIVATE .)
 # Only Highway's assertions need its library, so an optimized plugin does not load it.
-target_link_libraries(backplane-openmp PRIVATE OpenMP::OpenMP_CXX hwy::hwy)
+target_link_libraries(backplane-openmp PRIVATE backplane_plain_loops OpenMP::OpenMP_CXX hwy::hwy)
 target_link_options(backplane-openmp PRIVATE LINKER:--as-needed)
 # Multiplications are fused where the source says so and nowhere else, so that a cell has the same bits
 # whichever copy of the inner loop computes it.

@@ -11,6 +11,7 @@
 
 #include "conv/plan.hpp"
 #include "heat.hpp"
+#include "reference/plans.hpp"
 
 namespace backplane::openmp {
 namespace {
@@ -28,7 +29,7 @@ class Device final : public plugin::HostDevice {
                                   .threads = machine_.threads,
                                   .cache_bytes = machine_.cache_bytes});
     }
-    request.decline_operation();
+    return reference::plan_layer(request);
   }
 
  private:
@@ -76,7 +77,8 @@ struct Backend final : plugin::Backend<Device> {
   }
 
   int priority(int /*index*/, std::string_view operation) noexcept override {
-    return operation == "heat" || operation.empty() ? BP_PRIORITY_TUNED_CPU : BP_PRIORITY_CPU;
+    return operation == "heat" || operation == "network" || operation.empty() ? BP_PRIORITY_TUNED_CPU
+                                                                              : BP_PRIORITY_CPU;
   }
 
   std::unique_ptr<Device> open(plugin::OpenRequest& request) override {
