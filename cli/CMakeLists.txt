@@ -12,10 +12,13 @@ add_executable(backplane_cli
   heat.cpp
   main.cpp
   numbers.cpp
+  options.cpp
   profile_tables.cpp
+  profiling.cpp
   progress_bar.cpp
   report.cpp
   result_tables.cpp
+  run_options.cpp
   sweep.cpp
   table.cpp
   workloads.cpp)

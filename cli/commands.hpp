@@ -1,7 +1,6 @@
 // What the user asked for, and the commands that do it.
 #pragma once
 
-#include <backplane/backends.hpp>
 #include <backplane/compare.hpp>
 #include <backplane/heat/simulation.hpp>
 #include <filesystem>
@@ -9,27 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "run_options.hpp"
+
 namespace backplane::cli {
-
-enum class ExitStatus { success = 0, failure = 1, bad_input = 2, interrupted = 130 };
-
-/// Processes differ by more than one process's samples do, so `compare` spends its time on many short ones.
-inline constexpr Seconds process_budget{0.15};
-inline constexpr Seconds row_budget{5};
-
-/// For the commands that run a workload.
-struct RunArguments {
-  std::string backend = default_backend();
-  int threads = 0;
-  std::uint64_t seed = 0;
-  std::optional<std::int64_t> iterations;
-  bool full = false;
-  std::optional<std::int64_t> warm_up;
-  Cache cache = Cache::warm;
-  double precision = MeasureOptions().precision;
-  std::optional<Seconds> budget;
-  std::filesystem::path json;
-};
 
 /// Each combination of the lists is a row.
 struct ConvArguments {
@@ -59,7 +40,8 @@ struct Comparison {
   std::string workload;
   std::vector<Arguments> variants;
   std::vector<std::filesystem::path> inputs;  ///< the files that it reads
-  bool totals = false;                        ///< whether its workloads are the layers of one network
+  /// What the workload has to say of all its rows, after their tables.
+  std::function<std::string(std::span<const Result>)> summary;
 };
 
 /// Parses the command line and runs the command. Throws InvalidInput for a mistake in it.

@@ -3,8 +3,8 @@
 #include <backplane/error.hpp>
 
 #include "commands.hpp"
-#include "conv_tables.hpp"
 #include "destination.hpp"
+#include "profiling.hpp"
 #include "progress_bar.hpp"
 #include "result_tables.hpp"
 #include "sweep.hpp"
@@ -12,17 +12,10 @@
 namespace backplane::cli {
 
 ExitStatus run_compare(const Comparison& comparison, CompareOptions options, const RunArguments& run) {
-  const Destination destination(run.json, comparison.inputs);
-  options.threads = run.threads;
-  options.seed = run.seed;
-  options.iterations = run.iterations;
-  options.full = run.full;
-  options.warm_up = run.warm_up;
-  options.cache = run.cache;
-  options.precision = run.precision;
-  options.budget = run.budget.value_or(process_budget);
-  options.peaks = true;
-  const Report report = [&] {
+  Profiling profiling(run, comparison.inputs);
+  const Destination destination(run.files, comparison.inputs);
+  if (!run.trace.empty()) options.on_trace = std::bind_front(&Profiling::add_trace, &profiling);
+  Report report = [&] {
     ProgressBar bar("processes");
     options.on_progress = std::ref(bar);
     return compare(comparison.workload, comparison.variants, options);
@@ -33,11 +26,12 @@ ExitStatus run_compare(const Comparison& comparison, CompareOptions options, con
   std::vector<std::string> sections;
   for (const auto rows : by_workload(report.results))
     sections.push_back(result_tables(rows) + conclusion(rows));
-  if (comparison.totals) sections.push_back(layer_totals(report.results));
+  if (comparison.summary) sections.push_back(comparison.summary(report.results));
   if (!options.sweep.empty()) sections.push_back(sweep_tables(report.results));
   sections.push_back(warning_lines(report));
   std::erase(sections, "");
-  destination.deliver(fmt::format("{}", fmt::join(sections, "\n")), to_json(report));
+  const std::string profiles = profiling.finish(report);
+  destination.deliver(fmt::format("{}{}", fmt::join(sections, "\n"), profiles), report);
 
   const ExitStatus status = status_of(report.results);
   if (status == ExitStatus::bad_input) {

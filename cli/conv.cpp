@@ -8,6 +8,7 @@
 #include "commands.hpp"
 #include "conv_tables.hpp"
 #include "destination.hpp"
+#include "profiling.hpp"
 #include "progress_bar.hpp"
 #include "result_tables.hpp"
 #include "workloads.hpp"
@@ -18,11 +19,13 @@ namespace {
 // The jobs of one command, run in this process.
 class Jobs {
  public:
-  Jobs(const ConvArguments& conv, const RunArguments& run) : conv_(conv), run_(run) {}
+  Jobs(const ConvArguments& conv, const RunArguments& run, Profiling& profiling)
+      : conv_(conv), run_(run), profiling_(profiling) {}
 
   // Throws Unsupported if no backend takes the job.
   void run(const Arguments& arguments) {
     auto workload = std::make_unique<convolution::Workload>(conv_job(arguments));
+    profiling_.begin();
     const DeviceChoice choice = choose_device(run_.backend, *workload, {.threads = run_.threads});
     passed_over_.insert(choice.passed_over.begin(), choice.passed_over.end());
     if (conv_.list_algorithms) {
@@ -46,7 +49,7 @@ class Jobs {
          .repeats = job.repeats});
   }
 
-  [[nodiscard]] const Report& report() const { return report_; }
+  [[nodiscard]] Report& report() { return report_; }
 
   [[nodiscard]] std::string tables() const {
     std::string text;
@@ -63,6 +66,7 @@ class Jobs {
 
  private:
   const Result& add(Result row) {
+    if (!row.device.empty()) profiling_.end(row);
     if (run_.cache == Cache::cold) row.variant["cache"] = "cold";
     if (row.status != Status::ok) complain(fmt::format("{}: {}", row.workload, row.reason));
     return report_.results.emplace_back(std::move(row));
@@ -78,13 +82,8 @@ class Jobs {
   // Throws Unsupported.
   [[nodiscard]] Result time(Workload& workload, const Device& device) const {
     ProgressBar bar("iterations");
-    const MeasureOptions options{.iterations = run_.iterations,
-                                 .full = run_.full,
-                                 .budget = run_.budget.value_or(MeasureOptions().budget),
-                                 .on_progress = std::ref(bar),
-                                 .precision = run_.precision,
-                                 .warm_up = run_.warm_up,
-                                 .cache = run_.cache};
+    MeasureOptions options = run_.measuring();
+    options.on_progress = profiling_.watching(std::ref(bar));
     try {
       return Result::of(workload.info(), device, measure(workload, device, options));
     } catch (const Interrupted&) {
@@ -119,6 +118,7 @@ class Jobs {
 
   const ConvArguments& conv_;
   const RunArguments& run_;
+  Profiling& profiling_;
   Report report_;
   std::set<std::string> passed_over_;
   std::vector<std::string> algorithm_tables_;
@@ -150,9 +150,10 @@ ExitStatus run_conv(const ConvArguments& conv, const RunArguments& run) {
   std::vector<std::filesystem::path> files = inputs_of(conv);
   require_output(conv.output, files);
   files.push_back(conv.output);
-  const Destination destination(run.json, files);
+  Profiling profiling(run, files);
+  const Destination destination(run.files, files);
 
-  Jobs jobs(conv, run);
+  Jobs jobs(conv, run, profiling);
   bool declined = false;
   for (std::size_t i = 0; i < asked.size(); ++i) {
     try {
@@ -165,10 +166,12 @@ ExitStatus run_conv(const ConvArguments& conv, const RunArguments& run) {
     }
   }
 
-  const Report& report = jobs.report();
+  Report& report = jobs.report();
+  const std::string profiles = profiling.finish(report);
   const bool alone = asked.size() == 1 && !conv.list_algorithms && conv.list.empty();
-  destination.deliver(jobs.tables() + (alone ? summary(report.results.front()) : "") + warning_lines(report),
-                      to_json(report));
+  destination.deliver(
+      jobs.tables() + (alone ? summary(report.results.front()) : "") + warning_lines(report) + profiles,
+      report);
   const ExitStatus status = status_of(report.results);
   return declined && status == ExitStatus::success ? ExitStatus::bad_input : status;
 }

@@ -4,6 +4,7 @@
 
 #include "commands.hpp"
 #include "destination.hpp"
+#include "profiling.hpp"
 #include "progress_bar.hpp"
 #include "result_tables.hpp"
 
@@ -64,14 +65,17 @@ ExitStatus run_heat(const heat::ProblemSource& source, heat::SimulationOptions o
                     const RunArguments& run) {
   const auto begin = std::chrono::steady_clock::now();
   const heat::Model model = heat::load_problem(source);
-  const Destination destination(run.json);
+  Profiling profiling(run, {});
+  const Destination destination(run.files);
   options.backend = run.backend;
   options.device.threads = run.threads;
   options.seed = run.seed;
-  options.reserved = {destination.file()};
+  options.reserved = destination.files();
+  options.reserved.push_back(run.trace);
+  profiling.begin();
   heat::Outcome outcome = [&] {
     ProgressBar bar("steps");
-    options.on_progress = std::ref(bar);
+    options.on_progress = profiling.watching(std::ref(bar));
     return heat::simulate(model, options);
   }();
   if (!options.check) account_for(std::chrono::steady_clock::now() - begin, outcome.legs);
@@ -86,12 +90,14 @@ ExitStatus run_heat(const heat::ProblemSource& source, heat::SimulationOptions o
       complain(leg.reason + (leg.measurement ? "" : remains(model, options, outcome)));
   }
   for (const std::string& warning : outcome.warnings) complain("warning: " + warning);
-  const Report report{.results = outcome.legs};
+  Report report{.results = outcome.legs};
+  profiling.end(report.results.back());
+  const std::string profiles = profiling.finish(report);
   const std::string words = outcome.ending == Ending::failed
                                 ? ""
                                 : result_tables(outcome.legs) + passed_over_lines(outcome.passed_over) +
                                       summary(model, options, outcome) + warning_lines(report);
-  destination.deliver(words, to_json(report));
+  destination.deliver(words + profiles, report);
   return status_of(outcome.legs);
 }
 

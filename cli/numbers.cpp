@@ -64,6 +64,14 @@ std::int64_t parse_bytes(const std::string& what, const std::string& text) {
   return static_cast<std::int64_t>(*count * unit);
 }
 
+std::pair<std::int64_t, std::string> parse_switch(const std::string& text) {
+  const std::size_t colon = text.find(':');
+  if (colon == std::string::npos || colon + 1 == text.size()) {
+    throw InvalidInput(fmt::format("--switch: '{}' is not STEPS:BACKEND, as in 5000:openmp", text));
+  }
+  return {parse_count("--switch", text.substr(0, colon), 0), text.substr(colon + 1)};
+}
+
 heat::Cell parse_size(const std::string& what, const std::string& text) {
   heat::Cell size{};
   std::size_t begin = 0;

@@ -20,6 +20,8 @@ Seconds parse_seconds(const std::string& what, const std::string& text);
 double parse_percent(const std::string& what, const std::string& text);
 /// With an optional K, M or G, each a power of 1,024, as in "64M" or "64 MiB".
 std::int64_t parse_bytes(const std::string& what, const std::string& text);
+/// "STEPS:BACKEND", of --switch.
+std::pair<std::int64_t, std::string> parse_switch(const std::string& text);
 /// "X,Y,Z" or "XxYxZ".
 heat::Cell parse_size(const std::string& what, const std::string& text);
 

@@ -93,10 +93,11 @@ void add_sweep(CompareOptions& options, const std::string& workload, const std::
   const std::size_t equals = text.find('=');
   const std::string name = normalize_word(text.substr(0, equals));
   const bool conv = workload == "conv";
-  if (name != "size" && name != "threads" && (name != "batch" || !conv)) {
-    throw InvalidInput(
-        fmt::format("--sweep: {} cannot vary '{}'; use size{} or threads, as in size=32,64,128", workload,
-                    text.substr(0, equals), conv ? ", batch" : ""));
+  std::vector<std::string_view> names{"size", "batch", "threads"};
+  if (!conv) std::erase(names, workload == "heat" ? "batch" : "size");
+  if (std::ranges::count(names, name) == 0) {
+    throw InvalidInput(fmt::format("--sweep: {} cannot vary '{}'; use {}, as in {}=32,64,128", workload,
+                                   text.substr(0, equals), fmt::join(names, " or "), names.front()));
   }
   const std::set<std::int64_t> values =
       parse_values(equals == std::string::npos ? "" : text.substr(equals + 1),

@@ -244,9 +244,11 @@ class Comparison {
   void profile(Row& row, detail::Workers& workers) {
     Job job = row.job;
     job.profile = options_.profile;
+    job.trace = options_.on_trace != nullptr;
     const Result process = start(job, row.cache, workers);
     row.result.profile =
         process.profile.value_or(Profile{.notes = {"there is no profile: " + process.reason}});
+    if (job.trace) options_.on_trace(row.result, workers.trace());
   }
 
   std::string workload_;

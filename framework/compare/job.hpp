@@ -1,5 +1,6 @@
 // What passes between compare() and a worker. The worker finds the path of its Job in the
-// environment, and answers on a pipe in lines of JSON: {"stage": …} as it goes, then {"result": …}.
+// environment, and answers on a pipe in lines of JSON: {"stage": …} as it goes, {"trace": …} if asked,
+// and then {"result": …}.
 #pragma once
 
 #include <backplane/compare.hpp>
@@ -22,6 +23,7 @@ struct Job {
 
   std::optional<Arithmetic> peak;               ///< measures the device's, in place of the workload
   std::optional<KernelProfileOptions> profile;  ///< profiles the workload, and does not check it
+  bool trace = false;                           ///< then sends its trace too
 };
 
 /// All that a plan says of what ran.

@@ -4,6 +4,7 @@
 
 #include <backplane/backends.hpp>
 #include <backplane/error.hpp>
+#include <backplane/profiler.hpp>
 #include <csignal>
 #include <cstdio>
 #include <fstream>
@@ -34,7 +35,8 @@ Json write_job(const Job& job) {
             {"precision", std::min(measuring.precision, 1e300)},
             {"cache", measuring.cache},
             {"heartbeat", job.heartbeat.count()},
-            {"checked", job.checked}};
+            {"checked", job.checked},
+            {"trace", job.trace}};
   if (measuring.iterations) json["iterations"] = *measuring.iterations;
   if (measuring.warm_up) json["warm_up"] = *measuring.warm_up;
   if (job.peak) json["peak"] = {{"type", job.peak->type}, {"tensor_cores", job.peak->tensor_cores}};
@@ -54,7 +56,8 @@ Job read_job(const Json& json) {
                         .precision = json.at("precision"),
                         .cache = json.at("cache")},
           .heartbeat = Seconds(json.at("heartbeat").get<double>()),
-          .checked = json.at("checked")};
+          .checked = json.at("checked"),
+          .trace = json.at("trace")};
   for (const auto& item : json.at("arguments").items()) {
     const std::vector<char> bytes = item.value();
     job.arguments[item.key()].assign(bytes.begin(), bytes.end());
@@ -92,6 +95,7 @@ class StageReporter {
 void measure_workload(const Job& job, StageReporter& report, Result& row) {
   const std::unique_ptr<Workload> workload = make_workload(job.workload, job.arguments);
   const WorkloadInfo info = workload->info();
+  if (job.profile) start_kernel_profiler(*job.profile);
   report("opening the device");
   const Device device = open_device(job.backend, {.threads = job.threads});
   row = Result::of(info, device);
@@ -107,6 +111,11 @@ void measure_workload(const Job& job, StageReporter& report, Result& row) {
     measurement.findings = workload->findings();
   }
   row = Result::of(info, device, measurement);
+  if (job.profile) {
+    stop_kernel_profiler();
+    row.profile = current_profile();
+    if (job.trace) send({{"trace", current_trace()}});
+  }
   report("closing the device");
 }
 

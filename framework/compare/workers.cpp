@@ -25,13 +25,14 @@ fs::path make_temporary_folder() {
   return fs::absolute(pattern);
 }
 
-Result listen(ChildProcess&& worker, Seconds timeout) {
+Result listen(ChildProcess&& worker, Seconds timeout, std::string& trace) {
   std::string stage = "starting";
   while (const auto line = worker.read_line(timeout)) {
     try {
       const auto message = Json::parse(*line);
       if (message.contains("result")) return read_result(message.at("result"));
-      stage = message.at("stage");
+      if (message.contains("trace")) trace = message.at("trace");
+      stage = message.value("stage", stage);
     } catch (const Json::exception&) {
       return {.status = Status::failed, .reason = fmt::format("garbled its report while {}", stage)};
     }
@@ -66,7 +67,8 @@ Result Workers::run(const Job& job, std::size_t cache) {
     fs::create_directories(caches);
     options.environment.insert({{cache_variable, caches / "backplane"}, {"XDG_CACHE_HOME", caches}});
   }
-  Result result = listen(ChildProcess(options), timeout_);
+  trace_.clear();
+  Result result = listen(ChildProcess(options), timeout_, trace_);
   pass_on(options.log, job.backend);
   return result;
 }

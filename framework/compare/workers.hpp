@@ -19,6 +19,8 @@ class Workers {
 
   /// Jobs of one `cache` number share their caches. A crash or a hang is a status. Throws Interrupted.
   Result run(const Job& job, std::size_t cache);
+  /// Of the last job, if it sent one.
+  [[nodiscard]] const std::string& trace() const { return trace_; }
 
  private:
   void pass_on(const std::filesystem::path& log, const std::string& backend);
@@ -27,6 +29,7 @@ class Workers {
   bool user_cache_;
   std::filesystem::path folder_;
   std::set<std::string> printed_;
+  std::string trace_;
 };
 
 }  // namespace backplane::detail

@@ -1,6 +1,7 @@
 #include "timing/batches.hpp"
 
 #include <algorithm>
+#include <backplane/profiler.hpp>
 #include <backplane/stop.hpp>
 #include <cmath>
 
@@ -26,10 +27,12 @@ constexpr double least_rise = 0.1;
 }  // namespace
 
 void Batches::run_first() {
+  const Scope named("first run");
   while (warm_up_.size() < 2 && !finished()) run_warming(1);
 }
 
 void Batches::warm_up(std::int64_t natural_batch) {
+  const Scope named("warm up");
   std::int64_t& size = sampling_.batch;
   while (!finished() && warm_up_.size() >= 2) {
     const Seconds each = std::max(warm_up_.back().each(), Seconds(1e-12));
@@ -49,6 +52,7 @@ void Batches::warm_up(std::int64_t natural_batch) {
 }
 
 void Batches::sample() {
+  const Scope named("iterate");
   const auto begin = Clock::now();
   settled_ = options_.warm_up.has_value();
   while (!finished()) {

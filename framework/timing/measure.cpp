@@ -5,6 +5,7 @@
 #include <backplane/error.hpp>
 #include <backplane/machine.hpp>
 #include <backplane/measure.hpp>
+#include <backplane/profiler.hpp>
 #include <charconv>
 
 #include "loading/device_state.hpp"
@@ -58,6 +59,7 @@ void validate(const MeasureOptions& options, std::int64_t iterations) {
 }
 
 void set_up(Workload& workload, const Device& device, Measurement& result) {
+  const Scope named("set up");
   const detail::PhaseClock clock{Phase::load,     Phase::device, Phase::prepare,
                                  Phase::allocate, Phase::upload, Phase::output};
   result.properties = workload.set_up(device);
@@ -103,7 +105,10 @@ Measurement measure(Workload& workload, const Device& device, const MeasureOptio
 
   batches.announce("finishing");
   const auto finishing = Clock::now();
-  workload.finish();
+  {
+    const Scope named("finish");
+    workload.finish();
+  }
   const auto end = Clock::now();
   if (options.full) {
     result.output += end - finishing;
@@ -114,6 +119,7 @@ Measurement measure(Workload& workload, const Device& device, const MeasureOptio
 
   if (options.check) {
     batches.announce("checking");
+    const Scope named("check");
     result.error = workload.check(open_reference());
   }
   result.findings = workload.findings();
