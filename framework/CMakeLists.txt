@@ -41,6 +41,7 @@ add_library(backplane SHARED
   profiling/nvtx.cpp
   profiling/perf_counters.cpp
   profiling/perf_events.cpp
+  profiling/plugin_tables.cpp
   profiling/profiler.cpp
   profiling/recorder.cpp
   profiling/scopes.cpp

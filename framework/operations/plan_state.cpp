@@ -43,16 +43,15 @@ class ContractOperation {
   bp_operation operation_{};
 };
 
-// A host scope, under whose name the kernel profiler also sums the launches of a plugin that tries its
-// kernels out. They would otherwise pass for the work's own.
+// A host scope, in which the kernel profiler takes launches for the plugin's trials.
 class Preparing {
  public:
   Preparing(DeviceState& device, std::string name)
       : recorder_(device.recorder.get()), name_(std::move(name)), scope_(name_) {
-    if (recorder_) recorder_->flush_as({});
+    if (recorder_) recorder_->begin_trials();
   }
   ~Preparing() {
-    if (recorder_) recorder_->flush_as(name_);
+    if (recorder_) recorder_->end_trials(name_);
   }
 
  private:

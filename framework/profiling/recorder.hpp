@@ -27,10 +27,14 @@ class Recorder {
   /// Waits for what is queued, and brings the log up to date. An error of the queued work is left for
   /// the device's next wait.
   virtual void flush() {}
-  /// For launches that belong to no execute: those not yet logged go under this one name, or under their
-  /// own if it is empty. Only a plugin's tables see such launches.
-  virtual void flush_as(std::string_view /*name*/) {}
+  /// Around a call in which the plugin may try its kernels out. Those launches would pass for the work's
+  /// own, so they are logged under one name, and counters would spoil its choice, so they pause.
+  virtual void begin_trials() {}
+  virtual void end_trials(std::string_view /*name*/) {}
 };
+
+/// Null if the plugin has no tracing, or if that cannot start, which a note then says.
+std::unique_ptr<Recorder> trace_in_plugin(DeviceState& device, KernelLog& log);
 
 /// By the plugin's tracing, or else by events or the host's clock.
 std::unique_ptr<Recorder> time_kernels(DeviceState& device, KernelLog& log);

@@ -11,12 +11,14 @@ if(NOT cuda_has_cudnn)
   message(STATUS "The cuda plugin will decline conv: cudnn_graph.h was not found; set CUDNN_ROOT")
 endif()
 
-backplane_add_plugin(cuda ${cuda_host_sources} ${cuda_kernel_sources})
+add_subdirectory(profiling)
+
+backplane_add_plugin(cuda ${cuda_host_sources} ${cuda_kernel_sources} multiply_add/kernels.cu multiply_add/plan.cpp)
 target_include_directories(backplane-cuda PRIVATE .)
 target_include_directories(backplane-cuda SYSTEM PRIVATE
   ${CUDAToolkit_INCLUDE_DIRS} ${cuda_system_include_directories})
 target_compile_definitions(backplane-cuda PRIVATE ${cuda_definitions})
-target_link_libraries(backplane-cuda PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(backplane-cuda PRIVATE cuda_profiling ${CMAKE_DL_LIBS})
 
 # Flushing subnormal numbers halves the instructions of this kernel's divisions.
 set_source_files_properties(heat/varying.cu PROPERTIES COMPILE_OPTIONS -ftz=true)
@@ -25,3 +27,6 @@ set_source_files_properties(heat/varying.cu PROPERTIES COMPILE_OPTIONS -ftz=true
 list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
 set_source_files_properties(driver.cpp PROPERTIES
   COMPILE_DEFINITIONS BACKPLANE_CUDA_ARCHITECTURES="${architectures}")
+
+# For what the tests' emulator cannot build.
+set_property(SOURCE backend.cpp driver.cpp APPEND PROPERTY COMPILE_DEFINITIONS BACKPLANE_CUDA_TOOLKIT)

@@ -9,6 +9,11 @@
 #include "heat/plan.hpp"
 #include "queue.hpp"
 
+#ifdef BACKPLANE_CUDA_TOOLKIT
+#include "multiply_add/plan.hpp"
+#include "profiling/profilers.hpp"
+#endif
+
 namespace backplane::cuda {
 namespace {
 
@@ -43,6 +48,9 @@ class Device final : public plugin::QueuedDevice {
     if (request.name() == "copy") return copy::plan(queue_, request);
     if (plugin::conv_pass(request.name())) return conv_->plan(request);
     if (request.name() == "heat") return heat::plan(queue_, request, heat_kernel_);
+#ifdef BACKPLANE_CUDA_TOOLKIT
+    if (request.name() == "multiply_add") return multiply_add::plan(queue_, request);
+#endif
     request.decline_operation();
   }
 
@@ -59,6 +67,9 @@ class Device final : public plugin::QueuedDevice {
         sizeof(bp_address_table), [](bp_device) -> std::int32_t { return 0; },
         [](bp_device, bp_buffer buffer) -> void* { return buffer; },
         [](bp_device device) -> void* { return static_cast<Device&>(from_handle(device)).queue_.stream(); }};
+#ifdef BACKPLANE_CUDA_TOOLKIT
+    if (const void* table = profiling::find_table<profilers_of>(name)) return table;
+#endif
     return name == BP_ADDRESS_TABLE ? &addresses : nullptr;
   }
 
@@ -66,6 +77,12 @@ class Device final : public plugin::QueuedDevice {
   std::string heat_kernel_;
   Queue queue_;
   std::unique_ptr<conv::Planner> conv_;
+#ifdef BACKPLANE_CUDA_TOOLKIT
+  static profiling::Profilers& profilers_of(bp_device device) {
+    return static_cast<Device&>(from_handle(device)).profilers_;
+  }
+  profiling::Profilers profilers_{{queue_.card(), queue_.stream(), [this] { queue_.make_current(); }}};
+#endif
 };
 
 struct Backend final : plugin::Backend<Device> {

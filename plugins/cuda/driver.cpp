@@ -73,6 +73,9 @@ void describe_card(int index, bp_device_info& info) {
   const plugin::Properties properties(info.properties);
   properties.set("name", card.name);
   properties.set("compute_capability", std::to_string(card.major) + "." + std::to_string(card.minor));
+#ifdef BACKPLANE_CUDA_TOOLKIT
+  properties.set("cache_bytes", std::to_string(card.l2CacheSize));
+#endif
   properties.set("driver", "CUDA " + version_text(driver_version()));
   properties.set("runtime", "CUDA " + version_text(CUDART_VERSION));
 }

@@ -37,6 +37,7 @@ class Queue {
   explicit Queue(int card);
 
   void make_current() const;
+  [[nodiscard]] int card() const { return card_; }
   [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
   [[nodiscard]] int attribute(cudaDeviceAttr which) const { return card_attribute(card_, which); }
 

@@ -107,6 +107,14 @@ TEST_F(Counters, OfAPluginReplaceTheTimesAndSaySo) {
   EXPECT_FALSE(ledger(wind.device()).table_running);
 }
 
+TEST_F(Counters, OfAPluginPauseWhileItTriesItsKernelsOut) {
+  start_kernel_profiler({.metrics = {"ticks"}});
+  plan("wind", clockwork({{"counters", "yes"}})).execute({});
+  const Profile profile = current_profile();
+  EXPECT_EQ(profile.kernels.size(), 2);
+  EXPECT_EQ(named(profile.kernels, "spring").count, 1);
+}
+
 TEST_F(Counters, ThatAPluginForbidsOrLacksKeepTheTimes) {
   start_kernel_profiler({.metrics = {"ticks"}});
   plan("wind", clockwork({{"counters", "refuse"}})).execute({});
