@@ -91,7 +91,7 @@ std::vector<double> time_in_turns(const std::vector<Workload*>& workloads, bool 
       }
     });
   }
-  const auto turns = bp::benchmarks::interleave(rivals, busy ? 7 : 41);
+  const auto turns = bp::benchmarks::interleave(rivals, busy ? 15 : 41);
   if (busy) return least;
   const double ours = bp::benchmarks::median(turns.front()) / calls;
   return {ours, ours * bp::benchmarks::ratio(turns.back(), turns.front())};

@@ -5,6 +5,7 @@ namespace backplane::openmp::conv {
 Blocks::Blocks(const Correlation& problem, const Kernels& kernels, Algorithm algorithm)
     : kernels_(&kernels),
       multipliers_(kernels.multipliers(algorithm)),
+      lanes_a_filter_(algorithm == Algorithm::paired ? 2 : 1),
       groups_(problem.groups),
       filters_(problem.filters),
       filters_a_block_(filters_) {
@@ -15,7 +16,7 @@ Blocks::Blocks(const Correlation& problem, const Kernels& kernels, Algorithm alg
   if (algorithm == Algorithm::direct) {
     filters_a_block_ = lanes_for(filters_);
     blocks_a_group_ = divide_up(filters_, filters_a_block_);
-  } else {
+  } else if (algorithm == Algorithm::depthwise) {
     groups_a_block_ = lanes_for(groups_ * filters_) / filters_;
   }
   widest_ = (*this)[0];
@@ -31,13 +32,14 @@ Block Blocks::operator[](Index index) const {
           .outputs = {groups.first * filters_ + filters.first, count},
           .line_bytes = vectors * kernels_->vector_bytes,
           .ragged = vectors * kernels_->vector_bytes != count * kernels_->sum_bytes,
-          .multiplier = multipliers_[vectors - 1]};
+          .multiplier =
+              multipliers_[(lanes_a_filter_ * count * kernels_->sum_bytes - 1) / kernels_->vector_bytes]};
 }
 
 Slabs::Slabs(const Correlation& problem, Index terms) : channels_(problem.channels) {
   constexpr Index channels_a_line = cache_line / sizeof(float);
   size_ = even_size(channels_, std::max<Index>(terms / volume(problem.taps()), 1));
-  if (size_ > channels_a_line / 2 && size_ < channels_) size_ = round_up(size_, channels_a_line);
+  if (size_ < channels_) size_ = round_up(size_, size_ > channels_a_line / 2 ? channels_a_line : 2);
   count_ = std::max<Index>(divide_up(channels_, size_), 1);
 }
 

@@ -18,7 +18,7 @@ struct Block {
 
 class Blocks {
  public:
-  /// `depthwise` needs a group's filters to fit in a vector.
+  /// All but `direct` need a group's filters to fit in a vector.
   Blocks(const Correlation& problem, const Kernels& kernels, Algorithm algorithm);
 
   [[nodiscard]] Index count() const { return divide_up(groups_, groups_a_block_) * blocks_a_group_; }
@@ -31,6 +31,7 @@ class Blocks {
  private:
   const Kernels* kernels_;
   std::span<const Multiplier> multipliers_;
+  Index lanes_a_filter_;
   Index groups_;
   Index filters_;
   Index groups_a_block_ = 1;
@@ -43,7 +44,7 @@ class Blocks {
 /// always at least one.
 class Slabs {
  public:
-  /// A slab has about `terms` channels and taps.
+  /// A slab has about `terms` channels and taps. All but the last have an even number of channels.
   Slabs(const Correlation& problem, Index terms);
 
   [[nodiscard]] Index count() const { return count_; }

@@ -80,21 +80,35 @@ void copy_rows(D d, const std::byte* from, std::byte* to, conv::Extent rows, con
   }
 }
 
-// In squares of four, and in bands of rows that use up each cache line of `from`.
+// Four adjacent elements for each 128 bits of the vector, from places that are `stride` apart.
+template <class Element, class D>
+HWY_INLINE hn::Vec<D> load_fours(D d, const std::byte* from, Index stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return load_as<Element>(d, from);
+  } else {
+    const hn::Half<D> half;
+    constexpr Index fours_a_half = hn::MaxLanes(D()) / 8;
+    return Combine(d, load_fours<Element>(half, from + fours_a_half * stride, stride),
+                   load_fours<Element>(half, from, stride));
+  }
+}
+
+// Four rows at a time, in bands that use up each cache line of `from`.
 template <class From, class To, class D>
 void transpose(D d, const std::byte* from, std::byte* to, conv::Extent rows, conv::Extent columns) {
+  constexpr Index width = hn::MaxLanes(D());
   constexpr Index band = cache_line / sizeof(From);
   for (Index first = 0; first < rows.count; first += band) {
-    for (Index next_column = 0; next_column < columns.count; next_column += 4) {
-      const Index column = std::min(next_column, columns.count - 4);
+    for (Index next_column = 0; next_column < columns.count; next_column += width) {
+      const Index column = std::min(next_column, columns.count - width);
       for (Index next_row = first; next_row < std::min(first + band, rows.count); next_row += 4) {
         const Index row = std::min(next_row, rows.count - 4);
         const std::byte* const in = from + row * Index{sizeof(From)} + column * columns.from;
         std::byte* const out = to + row * rows.to + column * Index{sizeof(To)};
-        const auto in0 = load_as<From>(d, in);
-        const auto in1 = load_as<From>(d, in + columns.from);
-        const auto in2 = load_as<From>(d, in + 2 * columns.from);
-        const auto in3 = load_as<From>(d, in + 3 * columns.from);
+        const auto in0 = load_fours<From>(d, in, 4 * columns.from);
+        const auto in1 = load_fours<From>(d, in + columns.from, 4 * columns.from);
+        const auto in2 = load_fours<From>(d, in + 2 * columns.from, 4 * columns.from);
+        const auto in3 = load_fours<From>(d, in + 3 * columns.from, 4 * columns.from);
         const auto low02 = InterleaveLower(d, in0, in2);
         const auto low13 = InterleaveLower(d, in1, in3);
         const auto high02 = InterleaveUpper(d, in0, in2);
@@ -108,20 +122,25 @@ void transpose(D d, const std::byte* from, std::byte* to, conv::Extent rows, con
   }
 }
 
+// With the longest vectors that fit in a row.
+template <class From, class To, class D>
+void copy_vectors(D d, const std::byte* from, std::byte* to, conv::Extent rows, conv::Extent columns) {
+  constexpr Index width = hn::MaxLanes(D());
+  if constexpr (width > 4) {
+    if (columns.count < width) return copy_vectors<From, To>(hn::Half<D>(), from, to, rows, columns);
+  }
+  if constexpr (std::is_same_v<hn::TFromD<D>, float>) {
+    if (columns.from != sizeof(From)) return transpose<From, To>(d, from, to, rows, columns);
+  }
+  copy_rows<From, To>(d, from, to, rows, columns);
+}
+
 template <class Sum, class From, class To>
 void copy_matrix(const std::byte* from, std::byte* to, conv::Extent rows, conv::Extent columns) {
   if constexpr (lanes<Sum> > 1) {
-    const hn::CappedTag<Sum, 4> four;
-    if (columns.to == sizeof(To) && columns.count >= 4) {
-      if (columns.from == sizeof(From)) {
-        if (columns.count >= lanes<Sum>) return copy_rows<From, To>(tag<Sum>, from, to, rows, columns);
-        return copy_rows<From, To>(four, from, to, rows, columns);
-      }
-      if constexpr (std::is_same_v<Sum, float>) {
-        if (rows.from == sizeof(From) && rows.count >= 4)
-          return transpose<From, To>(four, from, to, rows, columns);
-      }
-    }
+    const bool transposes = std::is_same_v<Sum, float> && rows.from == sizeof(From) && rows.count >= 4;
+    if (columns.to == sizeof(To) && columns.count >= 4 && (columns.from == sizeof(From) || transposes))
+      return copy_vectors<From, To>(tag<Sum>, from, to, rows, columns);
   }
   if (columns.count < 4) std::swap(rows, columns);
   copy_rows<From, To>(hn::CappedTag<Sum, 1>(), from, to, rows, columns);

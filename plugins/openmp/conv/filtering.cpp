@@ -7,7 +7,7 @@
 namespace backplane::openmp::conv {
 namespace {
 
-constexpr Index terms_a_panel = 1024;
+constexpr Index terms_a_panel = 1024;  // at most 256 KiB, so that the next can be fetched beside it
 
 // The largest tiles whose inputs and sums stay in the cache, and that keep every thread busy.
 Schedule choose_schedule(const Task& task, Algorithm algorithm) {
@@ -21,15 +21,15 @@ Schedule choose_schedule(const Task& task, Algorithm algorithm) {
       !task.reads_in_place(algorithm, panels.blocks()) || problem.input.channel != kernels.sum_bytes;
   const Index line_bytes = panels.blocks().widest().line_bytes;
 
-  const Index most_pixels = std::clamp<Index>(cache / 16 / line_bytes, fewest_pixels, 1024);
+  const Index most_pixels = std::clamp<Index>(cache / 8 / line_bytes, fewest_pixels, 1024);
   for (Index pixels = most_pixels;; pixels = pixels * 7 / 8) {
     const Tiles tiles(problem.outputs(), pixels);
     const Window window(problem, kernels,
                         {staged, algorithm, tiles.size(), problem.groups, problem.channels});
     const Index items = tiles.count() * panels.blocks().count();
     const bool balanced = round_up(items, threads) - items <= items / 16;
-    if (pixels <= fewest_pixels || (balanced && window.bytes() <= cache * 6 / 16))
-      return {&task, panels, tiles, window, panels.bytes() <= cache * 4 / 16};
+    if (pixels <= fewest_pixels || (balanced && window.bytes() <= cache * 3 / 8))
+      return {&task, panels, tiles, window, panels.bytes() <= cache / 4};
   }
 }
 
@@ -101,8 +101,8 @@ class Filtering final : public Pass {
     Index bits = static_cast<Index>(reinterpret_cast<std::uintptr_t>(output) % cache_line) |
                  widest_block().line_bytes | group_bytes;
     for (const Index stride : problem.output.pixel) bits |= stride;
-    constexpr Index factor = 8;
-    return bits % cache_line == 0 && bytes > factor * threads_ * task_.processor.cache_bytes;
+    constexpr Index level_2s = 8;  // that the last level is trusted to hold for each thread
+    return bits % cache_line == 0 && bytes > level_2s * threads_ * task_.processor.cache_bytes;
   }
 
   const Task& task_;

@@ -29,24 +29,26 @@ void fold(std::byte* sums, double* totals, Index bytes, bool fresh) {
   }
 }
 
-template <class T>
-constexpr auto ones = [] {
-  std::array<T, most_vectors<T> * lanes<T>> row{};
-  row.fill(1);
+template <class T, int Value>
+alignas(cache_line) constexpr auto row_of = [] {
+  std::array<T, most_vectors<T, conv::Algorithm::direct> * lanes<T>> row{};
+  row.fill(Value);
   return row;
 }();
 
 template <class Element, class Sum>
-constexpr conv::Kernels kernels_of{.element_bytes = sizeof(Element),
-                                   .sum_bytes = sizeof(Sum),
-                                   .vector_bytes = lanes<Sum> * Index{sizeof(Sum)},
-                                   .widen = &copy_matrix<Sum, Element, Sum>,
-                                   .narrow = &copy_matrix<Sum, Sum, Element>,
-                                   .fold = &fold<Sum>,
-                                   .fence = &hwy::FlushStream,
-                                   .ones = ones<Sum>.data(),
-                                   .direct = multipliers<Sum, conv::Algorithm::direct>,
-                                   .depthwise = multipliers<Sum, conv::Algorithm::depthwise>};
+constexpr conv::Kernels kernels_of{
+    .element_bytes = sizeof(Element),
+    .sum_bytes = sizeof(Sum),
+    .vector_bytes = lanes<Sum> * Index{sizeof(Sum)},
+    .widen = &copy_matrix<Sum, Element, Sum>,
+    .narrow = &copy_matrix<Sum, Sum, Element>,
+    .fold = &fold<Sum>,
+    .fence = &hwy::FlushStream,
+    .zeros = row_of<Sum, 0>.data(),
+    .ones = row_of<Sum, 1>.data(),
+    .by_algorithm = {multipliers<Sum, conv::Algorithm::direct>, multipliers<Sum, conv::Algorithm::paired>,
+                     multipliers<Sum, conv::Algorithm::depthwise>}};
 
 const conv::Kernels& conv_kernels(bp_type type) {
   switch (type) {

@@ -42,11 +42,12 @@ struct Product {
   Index term_stride = 0;  ///< between the inputs of a run
   const std::byte* panel = nullptr;
   std::span<const Run> runs;
-  const std::byte* start = nullptr;  ///< may be absent
+  const std::byte* start = nullptr;  ///< one row for all
   Rows<const std::byte> carry;
   Rows<const std::byte> residual;
   Rows<std::byte> result;
   bool relu = false;
+  bool fetch_result = false;  ///< for one that is not in the cache yet
   bool bypass_cache = false;  ///< for aligned results that would be evicted before they are read
 };
 
@@ -59,6 +60,7 @@ struct Multiplier {
 /// What the lanes of a vector, which are filters, are multiplied by.
 enum class Algorithm {
   direct,     ///< all by one input, so they are of one group
+  paired,     ///< likewise, but a filter has two lanes, for two adjacent terms; the sums are one vector
   depthwise,  ///< each by its own
 };
 
@@ -83,15 +85,16 @@ struct Kernels {
   void (*fold)(std::byte* sums, double* totals, Index bytes, bool fresh);
   /// Orders the stores that bypassed the cache before later ones.
   void (*fence)();
-  const void* ones;                    ///< a row of sums that are 1
-  std::span<const Multiplier> direct;  ///< for 1, 2, ... vectors
-  std::span<const Multiplier> depthwise;
+  const void* zeros;  ///< the longest row of sums
+  const void* ones;
+  /// For each algorithm, and for 1, 2, ... vectors. There may be none for `paired`.
+  std::array<std::span<const Multiplier>, 3> by_algorithm;
 
   [[nodiscard]] Index lanes() const { return vector_bytes / sum_bytes; }
   /// Whether the multipliers can read and write operands where they are.
   [[nodiscard]] bool native() const { return element_bytes == sum_bytes; }
   [[nodiscard]] std::span<const Multiplier> multipliers(Algorithm algorithm) const {
-    return algorithm == Algorithm::direct ? direct : depthwise;
+    return by_algorithm[static_cast<std::size_t>(algorithm)];
   }
 };
 

@@ -1,7 +1,7 @@
 // The inner loop of all three passes. A few rows of a few vectors of sums stay in registers, while each
 // term loads a line of the panel once and an input for each row. Every row has an address of its own, so
-// rows may wrap around the edge of an image. The limit is the processor's two multiply-adds a cycle, or
-// its two loads where a row is one vector.
+// rows may wrap around the edge of an image. The limit is the processor's two multiply-adds a cycle. Rows
+// of one vector reach half of that, since each multiply-add needs a load; `paired` makes them two.
 #if defined(BACKPLANE_OPENMP_CONV_MULTIPLY_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef BACKPLANE_OPENMP_CONV_MULTIPLY_INL
 #undef BACKPLANE_OPENMP_CONV_MULTIPLY_INL
@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "conv/kernels.hpp"
@@ -21,177 +22,166 @@
 HWY_BEFORE_NAMESPACE();
 namespace backplane::openmp::HWY_NAMESPACE {
 
-// Every shape is compiled, so f64 and the instruction sets of old processors get only small ones.
+// Every shape of tile is compiled, so only f32 on current processors gets the large ones.
 template <class T>
-inline constexpr int registers = sizeof(T) == 8 || lanes<T> == 1 || HWY_TARGET == HWY_SSE4 ? 11
-                                 : HWY_TARGET == HWY_AVX2                                  ? 16  // NOLINT
-                                                                                           : 32;
+inline constexpr bool tuned = sizeof(T) == 4 && lanes<T> > 1 && HWY_TARGET != HWY_SSE4;
+inline constexpr int registers = HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
+
+template <class T, conv::Algorithm Kind>
+inline constexpr int most_vectors = tuned<T> && registers == 32 ? 4 : 2;
 template <class T>
-inline constexpr int most_vectors = registers<T> == 32 ? 4 : 2;
+inline constexpr int most_vectors<T, conv::Algorithm::paired> = tuned<T> ? 2 : 0;
 
 // A line of the panel and an input need registers too, and so does each row's address.
 template <class T, conv::Algorithm Kind, int Vectors>
-inline constexpr int most_rows = std::min((registers<T> - Vectors - 1) / Vectors,
-                                          Kind == conv::Algorithm::direct && registers<T> > 11 ? 8 : 4);
+inline constexpr int most_rows =
+    tuned<T> && Kind != conv::Algorithm::depthwise ? std::min((registers - Vectors - 1) / Vectors, 8) : 4;
 
-template <class T, conv::Algorithm Kind, int Vectors, int Rows>
-class RegisterTile {
+template <int Count>
+using UpTo = std::make_integer_sequence<int, Count>;
+
+// Keeps the compiler from turning a loop's addresses into more than there are registers for, or into
+// vectors, whose arithmetic would take turns with the multiply-adds.
+template <class Value>
+HWY_INLINE Value opaque(Value value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+struct Prefetcher {
+  std::uintptr_t address;
+  Index step;
+
+  HWY_INLINE void advance() {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    address = opaque(address + step);
+  }
+};
+
+/// `Row` counts the rows and `Sum` their vectors. Packs unroll the loops over both, since sums that a
+/// variable indexes would live in memory.
+template <class T, conv::Algorithm Kind, class Rows, class Sums>
+class RegisterTile;
+
+template <class T, conv::Algorithm Kind, int... Row, int... Sum>
+class RegisterTile<T, Kind, std::integer_sequence<int, Row...>, std::integer_sequence<int, Sum...>> {
  public:
-  /// Computes the rows [first, end), which are a multiple of Rows.
+  /// Computes the rows [first, end), which are a whole number of tiles.
   static HWY_NOINLINE void multiply(const conv::Product& product, conv::Lookahead& lookahead, Index first,
                                     Index end) {
-    std::uintptr_t ahead = lookahead.address;
-    const Index ahead_step = std::min(lookahead.bytes_a_term * unrolled, cache_line);
-    for (Index row = first; row < end; row += Rows) {
-      RegisterTile tile(product.start);
-      if (embeds_loads && product.term_stride == sizeof(T)) {
-        tile.add_adjacent_terms(product, row, ahead, ahead_step);
+    Prefetcher ahead{opaque(lookahead.address),
+                     opaque(std::min(lookahead.bytes_a_term * terms_a_step * unrolled, cache_line))};
+    for (Index row = first; row < end; row += rows) {
+      if (product.fetch_result) fetch(addresses(product.result, row));
+      if (product.residual.base) fetch(addresses(product.residual, row));
+      RegisterTile tile({paired ? hn::Zero(tag<T>) : load(product.start, Sum)...});
+      tile.add_terms(product, row, ahead);
+      if constexpr (paired) {
+        RegisterTile<T, conv::Algorithm::direct, UpTo<rows>, UpTo<rows>>(
+            {hn::Add(load(product.start, 0), tile.join_pairs(Row))...})
+            .finish(product, row);
       } else {
-        tile.add_terms(product, row, ahead, ahead_step);
-      }
-      if (product.carry.base) tile.add(product.carry, row);
-      if (product.residual.base) tile.add(product.residual, row);
-      if (product.relu) tile.rectify();
-      if (product.bypass_cache) {
-        tile.template store<true>(product.result, row);
-      } else {
-        tile.template store<false>(product.result, row);
+        tile.finish(product, row);
       }
     }
-    lookahead.address = ahead;
+    lookahead.address = ahead.address;
+  }
+
+  HWY_INLINE explicit RegisterTile(const std::array<Vector<T>, sizeof...(Sum)>& sums) : sums_(sums) {}
+
+  HWY_INLINE void finish(const conv::Product& product, Index row) {
+    if (product.carry.base) add(addresses(product.carry, row));
+    if (product.residual.base) add(addresses(product.residual, row));
+    // A comparison, since the maximum of NaN and 0 depends on the instruction set.
+    if (product.relu)
+      ((sums_[Sum] = hn::IfThenZeroElse(hn::Lt(sums_[Sum], hn::Zero(tag<T>)), sums_[Sum])), ...);
+    const Addresses<std::byte> lines = addresses(product.result, row);
+    const std::array places{reinterpret_cast<T*>(lines[Sum / vectors]) + Sum % vectors * lanes<T>...};
+    if (product.bypass_cache) {
+      (hn::Stream(sums_[Sum], tag<T>, places[Sum]), ...);
+    } else {
+      (hn::StoreU(sums_[Sum], tag<T>, places[Sum]), ...);
+    }
   }
 
  private:
-  using Addresses = std::array<const std::byte*, Rows>;
+  static constexpr int rows = sizeof...(Row);
+  static constexpr int vectors = sizeof...(Sum) / rows;
+  static constexpr bool paired = Kind == conv::Algorithm::paired;
+  static constexpr Index terms_a_step = paired ? 2 : 1;
+  static constexpr Index line_bytes = (paired ? 1 : vectors) * lanes<T> * Index{sizeof(T)};
+  static constexpr Index step_bytes = terms_a_step * line_bytes;
+  static constexpr Index unrolled =
+      tuned<T> && Kind != conv::Algorithm::depthwise && rows == most_rows<T, Kind, vectors> ? 2 : 1;
 
-  static constexpr Index vector_bytes = lanes<T> * Index{sizeof(T)};
-  static constexpr Index line_bytes = Vectors * vector_bytes;
-  static constexpr bool full = Kind == conv::Algorithm::direct && Rows == most_rows<T, Kind, Vectors>;
-  static constexpr int unrolled = full && registers<T> > 11 ? (Rows* Vectors > 16 ? 2 : 4) : 1;  // NOLINT
-  // AVX-512 can broadcast an input within a multiply-add, for free if the address has no index.
-  static constexpr bool embeds_loads = HWY_TARGET <= HWY_AVX3 && Vectors == 1 && unrolled > 1;
+  template <class Byte>
+  using Addresses = std::array<Byte*, rows>;
+  using Inputs = Addresses<const std::byte>;
 
-  static HWY_INLINE Vector<T> load(const std::byte* line, int vector) {
-    return hn::LoadU(tag<T>, reinterpret_cast<const T*>(line + vector * vector_bytes));
+  template <class Byte>
+  static HWY_INLINE Addresses<Byte> addresses(conv::Rows<Byte> all, Index first) {
+    return {all.base + all.offsets[first + Row]...};
   }
 
-  static HWY_INLINE void prefetch(std::uintptr_t& address, Index step) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
-    address += step;
+  // Rows that are far apart escape the processor's own prefetching.
+  template <class Byte>
+  static HWY_INLINE void fetch(const Addresses<Byte>& lines) {
+    for (Index byte = 0; byte < line_bytes; byte += cache_line) (__builtin_prefetch(lines[Row] + byte), ...);
   }
 
-  static HWY_INLINE Addresses addresses(conv::Rows<const std::byte> rows, Index first) {
-    Addresses result;
-#pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) result[r] = rows.base + rows.offsets[first + r];
-    return result;
+  static HWY_INLINE Vector<T> load(const std::byte* line, int sum) {
+    return hn::LoadU(tag<T>, reinterpret_cast<const T*>(line) + sum % vectors * lanes<T>);
   }
 
-  HWY_INLINE explicit RegisterTile(const std::byte* start) {
-#pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) {
-      const Vector<T> value = start ? load(start, v) : hn::Zero(tag<T>);
-#pragma GCC unroll 8
-      for (int r = 0; r < Rows; ++r) sums_[r * Vectors + v] = value;
+  static HWY_INLINE Vector<T> input(const std::byte* address, int sum) {
+    if constexpr (paired) {
+      double pair = 0;
+      std::memcpy(&pair, address, sizeof pair);
+      return hn::BitCast(tag<T>, hn::Set(tag<double>, pair));
+    } else {
+      return Kind == conv::Algorithm::direct ? hn::Set(tag<T>, *reinterpret_cast<const T*>(address))
+                                             : load(address, sum);
     }
   }
 
-  HWY_INLINE void add_term(const Addresses& inputs, Index offset, const std::byte* line) {
-    std::array<Vector<T>, Vectors> factors;
-#pragma GCC unroll 4
-    for (int v = 0; v < Vectors; ++v) factors[v] = load(line, v);
-#pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
-      const std::byte* const input = inputs[r] + offset;
-#pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) {
-        const Vector<T> value = Kind == conv::Algorithm::direct
-                                    ? hn::Set(tag<T>, *reinterpret_cast<const T*>(input))
-                                    : load(input, v);
-        sums_[r * Vectors + v] = hn::MulAdd(value, factors[v], sums_[r * Vectors + v]);
-      }
-    }
+  HWY_INLINE void step(const Inputs& inputs, Index offset, const std::byte* line) {
+    ((sums_[Sum] = hn::MulAdd(input(inputs[Sum / vectors] + offset, Sum), load(line, Sum), sums_[Sum])), ...);
   }
 
-  HWY_INLINE void add_terms(const conv::Product& product, Index row, std::uintptr_t& ahead,
-                            Index ahead_step) {
-    const Addresses inputs = addresses(product.inputs, row);
-    const Index stride = product.term_stride;
+  HWY_INLINE void add_terms(const conv::Product& product, Index row, Prefetcher& ahead) {
+    const Inputs inputs = addresses(product.inputs, row);
+    const Index stride = terms_a_step * product.term_stride;
     for (const conv::Run& run : product.runs) {
       Index offset = run.input;
       const std::byte* line = product.panel + run.panel;
-      for (const std::byte* end = line + run.terms / unrolled * unrolled * line_bytes; line != end;) {
-        prefetch(ahead, ahead_step);
-#pragma GCC unroll 4
-        for (int i = 0; i < unrolled; ++i, offset += stride, line += line_bytes) {
-          asm("" : "+r"(offset));  // or the compiler keeps an address for each row and term, on the stack
-          add_term(inputs, offset, line);
-        }
+      const Index rest = run.terms & (terms_a_step * unrolled - 1);
+      for (const std::byte* end = line + (run.terms - rest) * line_bytes; line != end;
+           line += unrolled * step_bytes, offset = opaque(offset + stride)) {
+        ahead.advance();
+        step(inputs, offset, line);
+        if constexpr (unrolled == 2) step(inputs, offset = opaque(offset + stride), line + step_bytes);
       }
-#pragma GCC unroll 1
-      for (Index i = run.terms % unrolled; i > 0; --i, offset += stride, line += line_bytes)
-        add_term(inputs, offset, line);
+      if (unrolled == 2 && rest != 0) step(inputs, offset, line);
     }
   }
 
-  HWY_INLINE void add_adjacent_terms(const conv::Product& product, Index row, std::uintptr_t& ahead,
-                                     Index ahead_step) {
-    constexpr Index stride = sizeof(T);
-    for (const conv::Run& run : product.runs) {
-      Addresses inputs = addresses({product.inputs.base + run.input, product.inputs.offsets}, row);
-      const std::byte* line = product.panel + run.panel;
-      for (const std::byte* end = line + run.terms / unrolled * unrolled * line_bytes; line != end;) {
-        prefetch(ahead, ahead_step);
-#pragma GCC unroll 4
-        for (int i = 0; i < unrolled; ++i, line += line_bytes) add_term(inputs, i * stride, line);
-#pragma GCC unroll 8
-        for (int r = 0; r < Rows; ++r) {
-          const std::byte* next = inputs[r] + unrolled * stride;
-          asm("" : "+r"(next));  // or the compiler brings the index back
-          inputs[r] = next;
-        }
-      }
-#pragma GCC unroll 1
-      for (Index i = 0; i < run.terms % unrolled; ++i) add_term(inputs, i * stride, line + i * line_bytes);
-    }
+  [[nodiscard]] HWY_INLINE Vector<T> join_pairs(int row) const {
+    const Vector<T> low = sums_[row * vectors];
+    const Vector<T> high = sums_[row * vectors + vectors - 1];
+    return hn::Add(ConcatEven(tag<T>, high, low), ConcatOdd(tag<T>, high, low));
   }
 
-  HWY_INLINE void add(conv::Rows<const std::byte> rows, Index first) {
-    const Addresses lines = addresses(rows, first);
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * Vectors; ++i)
-      sums_[i] = hn::Add(sums_[i], load(lines[i / Vectors], i % Vectors));
+  HWY_INLINE void add(const Inputs& lines) {
+    ((sums_[Sum] = hn::Add(sums_[Sum], load(lines[Sum / vectors], Sum))), ...);
   }
 
-  // A comparison, since the maximum of NaN and 0 depends on the instruction set.
-  HWY_INLINE void rectify() {
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * Vectors; ++i)
-      sums_[i] = hn::IfThenZeroElse(hn::Lt(sums_[i], hn::Zero(tag<T>)), sums_[i]);
-  }
-
-  template <bool BypassCache>
-  HWY_INLINE void store(conv::Rows<std::byte> rows, Index first) const {
-#pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
-      T* const line = reinterpret_cast<T*>(rows.base + rows.offsets[first + r]);
-#pragma GCC unroll 4
-      for (int v = 0; v < Vectors; ++v) {
-        if constexpr (BypassCache) {
-          hn::Stream(sums_[r * Vectors + v], tag<T>, line + v * lanes<T>);
-        } else {
-          hn::StoreU(sums_[r * Vectors + v], tag<T>, line + v * lanes<T>);
-        }
-      }
-    }
-  }
-
-  std::array<Vector<T>, std::size_t{Rows} * Vectors> sums_;
+  std::array<Vector<T>, sizeof...(Sum)> sums_;
 };
 
 template <class T, conv::Algorithm Kind, int Vectors, int... Less>
 void multiply(const conv::Product& product, conv::Lookahead& lookahead) {
-  static constexpr std::array tiles{&RegisterTile<T, Kind, Vectors, Less + 1>::multiply...};
+  static constexpr std::array tiles{
+      &RegisterTile<T, Kind, UpTo<Less + 1>, UpTo<(Less + 1) * Vectors>>::multiply...};
   constexpr Index most = sizeof...(Less);
   // A tile of few rows waits for its own sums, so a short remainder shares with the last full tile.
   Index rest = product.rows % most;
@@ -212,14 +202,13 @@ constexpr conv::Multiplier multiplier(std::integer_sequence<int, Less...>) {
 
 template <class T, conv::Algorithm Kind, int... Less>
 constexpr auto multipliers_up_to(std::integer_sequence<int, Less...>) {
-  return std::array{
-      multiplier<T, Kind, Less + 1>(std::make_integer_sequence<int, most_rows<T, Kind, Less + 1>>())...};
+  return std::array<conv::Multiplier, sizeof...(Less)>{
+      multiplier<T, Kind, Less + 1>(UpTo<most_rows<T, Kind, Less + 1>>())...};
 }
 
 /// For rows of 1, 2, ... vectors.
 template <class T, conv::Algorithm Kind>
-inline constexpr auto multipliers =
-    multipliers_up_to<T, Kind>(std::make_integer_sequence<int, most_vectors<T>>());
+inline constexpr auto multipliers = multipliers_up_to<T, Kind>(UpTo<most_vectors<T, Kind>>());
 
 }  // namespace backplane::openmp::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

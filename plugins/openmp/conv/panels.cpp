@@ -20,11 +20,14 @@ void Panels::pack(Index panel, const std::byte* weights, std::byte* lines) const
   const Block block = block_of(panel);
   const Range slab = slab_of(panel);
   if (block.ragged) std::memset(lines, 0, volume(taps) * slab.count * block.line_bytes);
+  const Index together = paired_ ? 2 : 1;
+  const Index filter_bytes = together * kernels_->sum_bytes;
   transfer(kernels_->widen, weights + offset_of(strides, block, slab), lines,
            {taps, strides.tap, dense_strides(taps, slab.count * block.line_bytes)},
-           {{slab.count, strides.channel, block.line_bytes},
-            {block.groups.count, strides.group, block.filters.count * kernels_->sum_bytes},
-            {block.filters.count, strides.filter, kernels_->sum_bytes}});
+           {{slab.count / together, together * strides.channel, together * block.line_bytes},
+            {together, strides.channel, kernels_->sum_bytes},
+            {block.groups.count, strides.group, block.filters.count * filter_bytes},
+            {block.filters.count, strides.filter, filter_bytes}});
 }
 
 void Panels::unpack(Index panel, const std::byte* lines, std::byte* weights) const {

@@ -1,5 +1,6 @@
 // Weights in the order in which they are multiplied: [block][slab][tap][channel][filter], in the type of
-// the sums and with zeros in the spare lanes. A panel is one slab of one block.
+// the sums and with zeros in the spare lanes. A panel is one slab of one block. For `paired`, the lines of
+// each two channels are interleaved.
 #pragma once
 
 #include "conv/blocking.hpp"
@@ -12,6 +13,7 @@ class Panels {
   Panels(const Correlation& problem, const Kernels& kernels, Algorithm algorithm, Index terms)
       : problem_(&problem),
         kernels_(&kernels),
+        paired_(algorithm == Algorithm::paired),
         blocks_(problem, kernels, algorithm),
         slabs_(problem, terms) {}
 
@@ -28,11 +30,12 @@ class Panels {
 
   /// These two copy one panel from and to the tensor whose first element is `weights`.
   void pack(Index panel, const std::byte* weights, std::byte* lines) const;
-  void unpack(Index panel, const std::byte* lines, std::byte* weights) const;
+  void unpack(Index panel, const std::byte* lines, std::byte* weights) const;  ///< not for `paired`
 
  private:
   const Correlation* problem_;
   const Kernels* kernels_;
+  bool paired_;
   Blocks blocks_;
   Slabs slabs_;
 };

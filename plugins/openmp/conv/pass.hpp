@@ -37,7 +37,7 @@ struct Task {
   /// Whether the multipliers could read the input where it is, with `algorithm` and these blocks.
   [[nodiscard]] bool reads_in_place(Algorithm algorithm, const Blocks& blocks) const {
     if (!kernels->native()) return false;
-    return algorithm == Algorithm::direct ||
+    return algorithm != Algorithm::depthwise ||
            (problem.filters == 1 && problem.channels * problem.input.channel == kernels->sum_bytes &&
             !blocks.ragged());
   }

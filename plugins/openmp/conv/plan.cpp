@@ -53,12 +53,23 @@ Operands read_operands(const plugin::ConvGeometry& conv, plugin::Request& reques
   return {conv.x, conv.w, conv.y, epilogue.bias, residual, epilogue.relu};
 }
 
-// The most promising first. `depthwise` fills the lanes that a small group would leave idle, but must
-// stage a copy of each input for every filter.
-std::vector<Algorithm> algorithms_for(const Correlation& problem, const Kernels& kernels) {
-  if (problem.groups == 1 || problem.filters > kernels.lanes()) return {Algorithm::direct};
-  if (problem.filters <= 2) return {Algorithm::depthwise, Algorithm::direct};
-  return {Algorithm::direct, Algorithm::depthwise};
+// The most promising first. Two are for groups whose filters fit in a vector. `depthwise` fills the lanes
+// that those would leave idle, but must stage a copy of each input for every filter.
+std::vector<Algorithm> algorithms_for(ConvPass pass, const Correlation& problem, const Kernels& kernels) {
+  std::vector algorithms{Algorithm::direct};
+  if (problem.filters > kernels.lanes()) return algorithms;
+  if (pass != ConvPass::weights_gradient && problem.channels % 2 == 0 &&
+      !kernels.multipliers(Algorithm::paired).empty()) {
+    algorithms.insert(algorithms.begin(), Algorithm::paired);
+  }
+  if (problem.groups > 1)
+    algorithms.insert(problem.filters <= 2 ? algorithms.begin() : algorithms.end(), Algorithm::depthwise);
+  return algorithms;
+}
+
+std::string name_of(Algorithm algorithm) {
+  constexpr std::array names{"direct", "paired", "depthwise"};
+  return names.at(static_cast<std::size_t>(algorithm));
 }
 
 class ConvPlan final : public plugin::Plan {
@@ -68,8 +79,8 @@ class ConvPlan final : public plugin::Plan {
               &kernels_for(processor.instruction_set, conv.x.type)} {
     const plugin::Tuning tuning(request);
     std::string reason;
-    for (const Algorithm algorithm : algorithms_for(task_.problem, *task_.kernels)) {
-      const std::string name = algorithm == Algorithm::direct ? "direct" : "depthwise";
+    for (const Algorithm algorithm : algorithms_for(conv.pass, task_.problem, *task_.kernels)) {
+      const std::string name = name_of(algorithm);
       std::unique_ptr<Pass> pass = conv.pass == ConvPass::weights_gradient
                                        ? plan_weights_gradient(task_, algorithm)
                                        : plan_filtering(task_, algorithm);

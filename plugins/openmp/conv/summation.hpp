@@ -62,12 +62,12 @@ struct Summation {
         kernels->fold(sums + offset, totals + offset / kernels->sum_bytes, block.line_bytes,
                       chain == chains_a_fold);
     }
-    if (chain > 0) product.start = nullptr;
+    if (chain > 0 || !product.start) product.start = static_cast<const std::byte*>(kernels->zeros);
     if (chain > 0 && (!full || last)) product.carry = {sums, offsets};
     if (!last) {
       product.residual = {};
       product.result = {sums, offsets};
-      product.relu = product.bypass_cache = false;
+      product.relu = product.fetch_result = product.bypass_cache = false;
     }
     block.multiplier.multiply(product, lookahead);
   }

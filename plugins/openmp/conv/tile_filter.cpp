@@ -102,6 +102,7 @@ Product TileFilter::ends_of(const Block& block) const {
   if (in_place(problem_.output, block)) {
     product.result = {addresses_.output + first * problem_.output.channel, output_offsets_};
     product.bypass_cache = addresses_.bypass_cache;
+    product.fetch_result = !addresses_.bypass_cache;
   }
   if (operands.bias) {
     const Index stride = byte_stride(*operands.bias, 0);
@@ -134,6 +135,7 @@ void TileFilter::apply(Index block_index) {
                           panels.slabs()[slab].first * window_.channel_stride(),
                       input_offsets_};
     if (!schedule_.weights_stay_cached) {
+      // A little early, since the edges of the image have fewer terms.
       summation.lookahead = look_ahead(addresses_.panels + (panel + 1) % panels.count() * panels.pitch(),
                                        panels.pitch(), block, volume(counts(tile_)), panels.lines() * 3 / 4);
     }
@@ -173,7 +175,7 @@ void TileFilter::add_slab(Summation& summation, Product product, Region& region,
   product.term_stride = channels == 1 ? region.reads.steps[3] : window_.channel_stride();
   const bool joined = region.reads.steps[3] == channels * product.term_stride && region.taps[3].step == 1;
   const Index taps_a_run = joined ? taps[3] : 1;
-  const Index length = even_size(left, longest_chain);
+  const Index length = round_up(even_size(left, longest_chain), 2);  // which parts no pair
   Chain chain(product.term_stride, line_bytes);
   for_each_line(taps, [&](Index n, Index d, Index h) {
     for (Index w = 0; w < taps[3]; w += taps_a_run) {

@@ -49,7 +49,7 @@ class Extents {
   }
 
  private:
-  static constexpr std::size_t most = rank + 3;
+  static constexpr std::size_t most = rank + 4;
 
   std::array<Extent, most> all_{};
   std::size_t count_ = 0;

@@ -14,7 +14,7 @@ struct BoxExtents {
   Quad to{};
 };
 
-/// Copies a box that has up to three more axes, as matrices along the axes that suit `copy` best.
+/// Copies a box that has up to four more axes, as matrices along the axes that suit `copy` best.
 void transfer(CopyMatrix copy, const std::byte* from, std::byte* to, const BoxExtents& box,
               std::initializer_list<Extent> more);
 

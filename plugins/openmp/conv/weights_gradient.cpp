@@ -3,6 +3,7 @@
 // too few to share out, the tiles are summed in parts. The shapes alone fix those, so that the bits do
 // not depend on the threads.
 #include <backplane/plugin/float_mode.hpp>
+#include <cstdlib>
 #include <cstring>
 
 #include "conv/panels.hpp"
@@ -14,13 +15,13 @@
 namespace backplane::openmp::conv {
 namespace {
 
-constexpr Index rows_a_panel = 288;
+constexpr Index rows_a_panel = 576;
 constexpr Index wanted_items = 32;
 constexpr Index fewest_tiles_a_part = 8;  // so that adding up the parts costs little
 
 // The multipliers take one input from each pixel in turn, and distant ones compete for few cache sets.
 bool stages(const Task& task, Algorithm algorithm, const Blocks& blocks) {
-  constexpr Index distant = 1024;
+  constexpr Index distant = 2048;  // bytes
   return !task.reads_in_place(algorithm, blocks) ||
          (algorithm == Algorithm::direct &&
           std::abs(task.problem.input.pixel[3]) >= divide_up(distant, task.problem.axes[3].stride));

@@ -3,6 +3,12 @@
 #include "conv/transfer.hpp"
 
 namespace backplane::openmp::conv {
+namespace {
+
+// Pixels that are a large power of two apart would compete for a few cache sets.
+Index unaliased(Index pitch) { return pitch % (8 * cache_line) == 0 ? pitch + cache_line : pitch; }
+
+}  // namespace
 
 Range inputs_of(const Axis& axis, const Range& outputs) {
   const auto clipped = [&](Index position) {
@@ -17,7 +23,7 @@ Window::Window(const Correlation& problem, const Kernels& kernels, const WindowS
       kernels_(&kernels),
       shape_(shape),
       replicas_(shape.algorithm == Algorithm::depthwise ? problem.filters : 1),
-      pixel_bytes_(shape.groups * shape.channels * replicas_ * kernels.sum_bytes),
+      pixel_bytes_(unaliased(shape.groups * shape.channels * replicas_ * kernels.sum_bytes)),
       strides_(problem.input.pixel),
       group_stride_(problem.channels * problem.input.channel),
       channel_stride_(problem.input.channel) {
@@ -32,7 +38,7 @@ Window::Window(const Correlation& problem, const Kernels& kernels, const WindowS
   }
   if (!shape.staged) return;
   strides_ = dense_strides(slots_, pixel_bytes_);
-  const bool direct = shape.algorithm == Algorithm::direct;
+  const bool direct = shape.algorithm != Algorithm::depthwise;
   group_stride_ = (direct ? shape.channels : replicas_) * kernels.sum_bytes;
   channel_stride_ = direct ? kernels.sum_bytes : shape.groups * group_stride_;
 }

@@ -2,6 +2,7 @@ if(NOT TARGET backplane-openmp OR NOT TARGET backplane-reference)
   return()
 endif()
 
-backplane_add_test(openmp_tests backend_test.cpp heat_case.cpp heat_test.cpp)
+backplane_add_test(openmp_tests
+  backend_test.cpp conv_case.cpp conv_plan_test.cpp conv_test.cpp heat_case.cpp heat_test.cpp)
 target_link_libraries(openmp_tests PRIVATE Backplane::backplane)
 add_dependencies(openmp_tests backplane-openmp backplane-reference)

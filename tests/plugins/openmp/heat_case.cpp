@@ -20,12 +20,6 @@ HeatFace random_face(Dice& dice) {
 
 }  // namespace
 
-Device open_openmp(int threads, std::int64_t cache_bytes, const std::string& instruction_set) {
-  Attributes options{{"cache_bytes", Integers{cache_bytes}}};
-  if (!instruction_set.empty()) options["instruction_set"] = instruction_set;
-  return open_device("openmp", {.threads = threads, .options = options});
-}
-
 HeatCase HeatCase::random(Type type, const Dims& shape, std::uint64_t seed) {
   Dice dice(seed);
   const auto field = [&](double low, double high) {

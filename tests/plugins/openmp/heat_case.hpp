@@ -3,15 +3,10 @@
 #include <backplane/backplane.hpp>
 #include <cstdint>
 #include <optional>
-#include <string>
+
+#include "devices.hpp"
 
 namespace backplane::tests {
-
-/// The least that the plugin accepts, which cuts even a small grid into tiles along every axis.
-inline constexpr std::int64_t tiny_cache = 16 << 10;
-
-/// An empty `instruction_set` is the best one.
-Device open_openmp(int threads, std::int64_t cache_bytes, const std::string& instruction_set = "");
 
 /// A heat operation with its data.
 struct HeatCase {

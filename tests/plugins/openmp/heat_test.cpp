@@ -11,14 +11,6 @@
 namespace backplane::tests {
 namespace {
 
-#ifdef __aarch64__
-const std::array<std::string, 1> instruction_sets{"NEON"};
-#else
-const std::array<std::string, 4> instruction_sets{"AVX-512", "AVX2", "SSE4", "portable"};
-#endif
-
-constexpr std::int64_t roomy_cache = 1 << 20;
-
 // Each takes another path: a cube, each choice of axis for the vectors, a ring deeper than the grid,
 // and folded axes in every position.
 const std::array<Dims, 12> shapes{{{13, 21, 70},
