@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <backplane/presentation.hpp>
 #include <backplane/text.hpp>
 #include <cmath>
 #include <utility>
@@ -14,12 +15,6 @@ namespace {
 
 constexpr Table::Align left = Table::Align::left;
 constexpr const char* not_measured = "-";
-
-// A table does this for its cells, but not for its headings.
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' '; }, ' ');
-  return text;
-}
 
 // Times in a profile lie many powers of ten apart, so each has its own unit.
 void add_scopes(Table& table, const std::vector<ScopeTime>& scopes, const std::string& indent) {
