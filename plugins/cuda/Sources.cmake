@@ -12,12 +12,16 @@ find_path(BACKPLANE_CUDNN_INCLUDE_DIR cudnn_graph.h
 if(BACKPLANE_CUDNN_INCLUDE_DIR)
   set(cuda_has_cudnn TRUE)
   list(APPEND cuda_host_sources
-    conv/cudnn.cpp conv/descriptor.cpp conv/engines.cpp conv/graph.cpp conv/plan.cpp conv/problem.cpp)
-  list(APPEND cuda_kernel_sources conv/epilogue.cu)
+    conv/assembly.cpp conv/candidates.cpp conv/channel_sums.cpp conv/cudnn.cpp conv/descriptor.cpp
+    conv/direct/method.cpp conv/engine_choice.cpp conv/engines.cpp conv/graph.cpp conv/packing.cpp
+    conv/pieces.cpp conv/plan.cpp conv/problem.cpp conv/search_cache.cpp conv/trial.cpp)
+  list(APPEND cuda_kernel_sources conv/direct/kernels.cu conv/kernels.cu)
   # Where the plugin looks if the loader does not find cuDNN by itself.
   find_file(BACKPLANE_CUDNN_LIBRARY libcudnn.so.9 HINTS ${BACKPLANE_CUDNN_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib
     DOC "cuDNN 9's library")
   set(cuda_definitions BACKPLANE_CUDNN_LIBRARY="$<$<BOOL:${BACKPLANE_CUDNN_LIBRARY}>:${BACKPLANE_CUDNN_LIBRARY}>")
+  set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/conv/search_cache.cpp PROPERTIES
+    COMPILE_DEFINITIONS BACKPLANE_VERSION="${PROJECT_VERSION}")
   set(cuda_system_include_directories ${BACKPLANE_CUDNN_INCLUDE_DIR})
 else()
   set(cuda_has_cudnn FALSE)

@@ -1,5 +1,5 @@
-// Elements whose type is known only at run time. All threads take the same branch, and a kernel that
-// waits for memory has time for it, so this spares an instance for every pair of types.
+// Conversions between elements. Most take the type at run time: all threads take the same branch, and a
+// kernel that waits for memory has time for it, so this spares an instance for every pair of types.
 #pragma once
 
 #include <backplane/plugin.h>
@@ -11,6 +11,29 @@
 #include <type_traits>
 
 namespace backplane::cuda {
+
+/// To the narrowest type that arithmetic is done in, and back to the nearest.
+__device__ inline double widen(double value) { return value; }
+__device__ inline float widen(float value) { return value; }
+__device__ inline float widen(__half value) { return __half2float(value); }
+__device__ inline float widen(__nv_bfloat16 value) { return __bfloat162float(value); }
+
+template <class T, class Wide>
+__device__ T narrow(Wide value) {
+  if constexpr (std::is_same_v<T, __half>) {
+    return __float2half_rn(value);
+  } else if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+    return __float2bfloat16_rn(value);
+  } else {
+    return value;
+  }
+}
+
+/// Adjacent elements that one instruction loads or stores.
+template <class T, int Count>
+struct alignas(Count * sizeof(T)) Vector {
+  T at[Count];
+};
 
 /// `type` is a floating-point one. The result is exact.
 __device__ inline double load_real(bp_type type, const void* data, std::int64_t index) {

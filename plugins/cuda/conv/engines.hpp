@@ -1,24 +1,25 @@
-// Choosing the cuDNN engine that runs a Problem.
+// cuDNN's engines for a packed piece.
 #pragma once
 
-#include "conv/graph.hpp"
+#include "conv/engine_choice.hpp"
+#include "conv/method.hpp"
 #include "queue.hpp"
 
 namespace backplane::cuda::conv {
 
-/// An engine that is compiled for one Problem, and loaded.
-struct Engine {
-  Descriptor plan;
-  std::int64_t index;  ///< cuDNN's own, which may change with its version
-  std::size_t workspace_bytes;
-  Epilogue epilogue;
+/// What is known of an engine before it is compiled.
+struct Suggestion {
+  std::string name;
   bool tensor_cores;
   bool deterministic;
-  bool relu_drops_nan;
 };
 
-/// The first engine that cuDNN's heuristics suggest, that keeps the precision asked for, and that
-/// runs. Declines if there is none.
-Engine choose_engine(const Queue& queue, cudnnHandle_t handle, const Problem& problem);
+/// What one of cuDNN's heuristics offers, best first, without the engines that would change the precision.
+std::vector<Suggestion> suggest_engines(cudnnHandle_t handle, const Problem& piece, Epilogue epilogue,
+                                        cudnnBackendHeurMode_t mode);
+
+/// Throws if cuDNN refuses, and declines an engine that would change the precision.
+Method compile_engine(const Queue& queue, cudnnHandle_t handle, const Problem& piece,
+                      const EngineChoice& choice);
 
 }  // namespace backplane::cuda::conv

@@ -1,4 +1,4 @@
-// A Problem as a cuDNN operation graph, and the addresses that one run binds to it.
+// A packed piece as a cuDNN operation graph, and the addresses that one run binds to it.
 #pragma once
 
 #include "conv/descriptor.hpp"
@@ -8,18 +8,9 @@ namespace backplane::cuda::conv {
 
 enum class Epilogue { left_out, fused };
 
-Descriptor make_graph(cudnnHandle_t handle, const Problem& problem, Epilogue epilogue);
+Descriptor make_graph(cudnnHandle_t handle, const Problem& piece, Epilogue epilogue);
 
-struct Addresses {
-  void* x;
-  void* w;
-  void* bias;  ///< null unless the graph has one
-  void* y;
-  void* workspace;
-
-  friend bool operator==(const Addresses&, const Addresses&) = default;
-};
-
-Descriptor make_variant_pack(const Addresses& addresses);
+/// Binds the buffers that are not null, which must be those of the graph.
+Descriptor make_variant_pack(const Buffers& buffers);
 
 }  // namespace backplane::cuda::conv

@@ -1,13 +1,11 @@
-#include "copy/plan.hpp"
-
-#include <algorithm>
-#include <backplane/plugin/element.hpp>
+#include <backplane/plugin/host.hpp>
 #include <optional>
 #include <string>
 
-#include "conv/engines.hpp"
-#include "conv/epilogue.hpp"
+#include "conv/candidates.hpp"
+#include "conv/direct/method.hpp"
 #include "conv/planner.hpp"
+#include "conv/search_cache.hpp"
 
 namespace backplane::cuda::conv {
 namespace {
@@ -33,140 +31,85 @@ class CudnnPlanner final : public Planner {
   Handle handle_{nullptr, nullptr};
 };
 
-/// Where cuDNN finds an operand: in place, or packed in the workspace.
-class Route {
- public:
-  enum class Direction { in, out };
-
-  /// Takes what it needs from the end of the workspace.
-  Route(const Queue& queue, const Port& port, Direction direction, std::size_t& workspace_bytes)
-      : port_(port) {
-    if (!port.staged) return;
-    offset_ = round_up(static_cast<std::int64_t>(workspace_bytes), Queue::alignment);
-    workspace_bytes = offset_ + port.bytes();
-    copy_ = direction == Direction::in ? copy::StridedCopy(queue, port.view, port.packed)
-                                       : copy::StridedCopy(queue, port.packed, port.view);
-  }
-
-  [[nodiscard]] std::byte* address(const plugin::Execution& call) const {
-    return copy_ ? call.workspace() + offset_ : view(call);
-  }
-  /// Enqueues the packing, if there is any, and returns the address.
-  [[nodiscard]] std::byte* bring_in(const plugin::Execution& call) const {
-    if (copy_) (*copy_)(view(call), address(call));
-    return address(call);
-  }
-  void take_out(const plugin::Execution& call) const {
-    if (copy_) (*copy_)(address(call), view(call));
-  }
-
- private:
-  [[nodiscard]] std::byte* view(const plugin::Execution& call) const {
-    return call.data(port_.view) + port_.shift;
-  }
-
-  Port port_;
-  std::int64_t offset_ = 0;
-  std::optional<copy::StridedCopy> copy_;
-};
-
-/// All of a plan that only exists once it is prepared. The engine's workspace comes first in the plan's.
-class Convolution : plugin::Pinned {
- public:
-  Convolution(const Queue& queue, cudnnHandle_t handle, const Problem& problem)
-      : queue_(queue),
-        handle_(handle),
-        engine_(choose_engine(queue, handle, problem)),
-        workspace_bytes_(engine_.workspace_bytes),
-        x_(queue, problem.x, Route::Direction::in, workspace_bytes_),
-        w_(queue, problem.w, Route::Direction::in, workspace_bytes_),
-        y_(queue, problem.y, Route::Direction::out, workspace_bytes_) {
-    if (problem.bias) bias_.emplace(queue, *problem.bias, Route::Direction::in, workspace_bytes_);
-    if (!problem.has_epilogue() || engine_.epilogue == Epilogue::fused) return;
-    const bp_tensor& y = problem.y.packed;
-    const std::int64_t count = y.extents[0] * y.strides[0];
-    epilogue_ = {.type = y.type,
-                 .count = count,
-                 .channels = y.extents[1],
-                 .channel_stride = y.strides[1],
-                 .relu = problem.relu};
-    const std::int64_t slots = queue.load(epilogue_kernel(), epilogue_threads);
-    epilogue_launch_ = {static_cast<unsigned>(std::min(divide_up(count, epilogue_threads), slots)),
-                        epilogue_threads};
-  }
-
-  // An engine that was compiled at run time takes its code with it.
-  ~Convolution() override { queue_.drain(); }
-
-  [[nodiscard]] const Engine& engine() const { return engine_; }
-  [[nodiscard]] std::size_t workspace_bytes() const { return workspace_bytes_; }
-
-  void run(const plugin::Execution& call) {
-    void* const bias = bias_ ? bias_->bring_in(call) : nullptr;
-    const Addresses addresses{x_.bring_in(call), w_.bring_in(call), epilogue_ ? nullptr : bias,
-                              y_.address(call), engine_.workspace_bytes > 0 ? call.workspace() : nullptr};
-    if (!pack_ || addresses != packed_addresses_) {
-      pack_ = make_variant_pack(addresses);
-      packed_addresses_ = addresses;
-    }
-    queue_.make_current();
-    check(cudnn().execute(handle_, engine_.plan.get(), pack_->get()), "running the convolution");
-    if (epilogue_) {
-      epilogue_->y = addresses.y;
-      epilogue_->bias = bias;
-      queue_.launch(epilogue_kernel(), epilogue_launch_, *epilogue_);
-    }
-    y_.take_out(call);
-  }
-
- private:
-  const Queue& queue_;
-  cudnnHandle_t handle_;
-  Engine engine_;
-  std::size_t workspace_bytes_;
-  Route x_;
-  Route w_;
-  Route y_;
-  std::optional<Route> bias_;
-  std::optional<EpilogueArguments> epilogue_;
-  Launch epilogue_launch_;
-  std::optional<Descriptor> pack_;  // of the last call, since the next usually binds the same tensors
-  Addresses packed_addresses_{};
-};
-
-std::string implementation(const Problem& problem, const Engine& engine) {
-  std::string text = "cuDNN engine " + std::to_string(engine.index);
-  if (problem.has_epilogue())
-    text += engine.epilogue == Epilogue::fused ? ", fused epilogue" : ", separate epilogue";
-  if (problem.x.staged) text += ", x repacked";
-  if (problem.w.staged) text += ", w repacked";
-  if (problem.y.staged) text += ", y repacked";
-  return text;
-}
-
 class ConvPlan final : public plugin::Plan {
  public:
-  ConvPlan(CudnnPlanner& planner, plugin::Request& request) : planner_(planner), problem_(request) {
-    cudnn();  // so that `supports` declines if it is missing
+  ConvPlan(CudnnPlanner& planner, plugin::Request& request)
+      : planner_(planner), queue_(planner.queue()), problem_(request), tuning_(request) {
+    if (!could_name(tuning_.algorithm, problem_))
+      plugin::decline("has no algorithm '" + tuning_.algorithm + "' for this");
+    if (problem_.strict_f32() && tuning_.tensor_cores.value_or(false))
+      plugin::decline(
+          "cannot use tensor cores for strict f32, since they round to TF32; allow that math, or use f16");
+    if (needs_cudnn()) cudnn();  // so that `supports` declines if it is missing
+  }
+
+  ~ConvPlan() override {
+    if (method_.run) queue_.drain();
   }
 
   void prepare(const plugin::PlanInfo& info) override {
-    convolution_ = std::make_unique<Convolution>(planner_.queue(), planner_.handle(), problem_);
-    const Engine& engine = convolution_->engine();
-    info.set_workspace(convolution_->workspace_bytes());
-    info.set("implementation", implementation(problem_, engine));
-    info.set("tensor_cores", engine.tensor_cores ? "yes" : "no");
-    info.set("deterministic", engine.deterministic ? "yes" : "no");
-    info.set("cudnn", cudnn_version());
-    if (engine.relu_drops_nan) info.set("relu_of_nan", "0");
+    cudnnHandle_t handle = needs_cudnn() ? planner_.handle() : nullptr;
+    const Trial trial(queue_, problem_);
+    Candidates candidates(queue_, handle, problem_, tuning_, trial);
+    method_ = searches() ? search(candidates, trial, info) : best_leader(candidates, trial);
+
+    info.set_workspace(method_.workspace_bytes);
+    info.set("implementation", method_.implementation);
+    info.set("algorithm", method_.name);
+    info.set("tensor_cores", method_.tensor_cores ? "yes" : "no");
+    info.set("deterministic", method_.deterministic ? "yes" : "no");
+    if (needs_cudnn()) info.set("cudnn", cudnn_version());
+    if (method_.name == direct::name) info.set("library", cudnn_family);
+    if (method_.relu_drops_nan) info.set("relu_of_nan", "0");
+
+    for (const View* view : problem_.views()) operands_.push_back(*view);
+    if (problem_.dbias) operands_.push_back(*problem_.dbias);
   }
 
-  void execute(const plugin::Execution& call) override { convolution_->run(call); }
+  void list_algorithms(const plugin::Properties& algorithms) override {
+    const Trial trial(queue_, problem_);
+    Candidates candidates(queue_, needs_cudnn() ? planner_.handle() : nullptr, problem_, tuning_, trial);
+    for (const Method& method : candidates.all()) algorithms.set(method.name.c_str(), method.notes);
+  }
+
+  void execute(const plugin::Execution& call) override {
+    Buffers buffers{.workspace = call.workspace()};
+    for (const View& operand : operands_) buffers.*operand.role = call.data(operand);
+    method_.run(buffers);
+  }
 
  private:
+  [[nodiscard]] bool needs_cudnn() const { return tuning_.algorithm != direct::name; }
+  [[nodiscard]] bool searches() const { return tuning_.exhaustive && tuning_.names(cudnn_family); }
+
+  /// Timing decides between the few, unless every process must choose alike.
+  Method best_leader(Candidates& candidates, const Trial& trial) const {
+    std::vector<Method> methods = candidates.leaders();
+    return std::move(methods[trial.possible() && !tuning_.deterministic ? trial.fastest(methods) : 0]);
+  }
+
+  Method search(Candidates& candidates, const Trial& trial, const plugin::PlanInfo& info) const {
+    const CacheEntry entry(queue_, problem_, tuning_);
+    const bool existed = entry.exists();
+    if (std::optional<Method> known = candidates.named(entry.read())) {
+      info.set("search_cache", "hit");
+      return std::move(*known);
+    }
+    if (!trial.possible())
+      plugin::decline("has no room on the card for the tensors that a search runs on; use the heuristics");
+    std::vector<Method> methods = candidates.all();
+    Method& winner = methods[trial.fastest(methods)];
+    entry.write(winner.name);
+    info.set("search_cache", existed ? "rebuilt" : "miss");
+    return std::move(winner);
+  }
+
   CudnnPlanner& planner_;
+  const Queue& queue_;
   Problem problem_;
-  std::unique_ptr<Convolution> convolution_;
+  plugin::Tuning tuning_;
+  Method method_;
+  std::vector<View> operands_;
 };
 
 std::unique_ptr<plugin::Plan> CudnnPlanner::plan(plugin::Request& request) {

@@ -4,15 +4,10 @@
 #include <backplane/plugin/element.hpp>
 #include <functional>
 #include <numeric>
+#include <span>
 
 namespace backplane::cuda::conv {
 namespace {
-
-enum class Channels { first, last };
-
-std::int64_t element_count(const bp_tensor& tensor) {
-  return std::accumulate(tensor.extents, tensor.extents + tensor.rank, std::int64_t{1}, std::multiplies());
-}
 
 void insert_unit_axis(bp_tensor& tensor, int place) {
   for (int axis = tensor.rank++; axis > place; --axis) {
@@ -22,83 +17,96 @@ void insert_unit_axis(bp_tensor& tensor, int place) {
   tensor.extents[place] = 1;
 }
 
-bp_tensor packed(bp_tensor tensor, Channels channels) {
-  std::int64_t stride = 1;
-  const auto place = [&](int axis) {
-    tensor.strides[axis] = stride;
-    stride *= tensor.extents[axis];
-  };
-  if (channels == Channels::last) place(1);
-  for (int axis = tensor.rank - 1; axis >= 2; --axis) place(axis);
-  if (channels == Channels::first) place(1);
-  place(0);
-  return tensor;
+View view_of(plugin::Operand operand, const char* name, View::Buffer buffer) {
+  if (operand.rank == 3) insert_unit_axis(operand, 2);
+  return {operand, name, buffer, buffer};
 }
 
-Port port_of(const plugin::Operand& view, std::int64_t shift, Channels channels) {
-  Port port{view, shift, packed(view, channels),
-            view.alignment % tensor_alignment != 0 || shift % tensor_alignment != 0};
-  for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.extents[axis] > 1 && view.strides[axis] != port.packed.strides[axis]) port.staged = true;
-  }
-  return port;
+View channel_view_of(plugin::Operand operand, const char* name, int rank) {
+  insert_unit_axis(operand, 0);
+  while (operand.rank < rank) insert_unit_axis(operand, operand.rank);
+  return view_of(operand, name, &Buffers::bias);
+}
+
+template <class Viewed, class Owner>
+std::vector<Viewed*> views_of(Owner& problem) {
+  std::vector<Viewed*> views{&problem.x, &problem.w, &problem.y};
+  if (problem.all_zero)
+    std::erase_if(views, [&](const View* view) { return view->role != problem.output(); });
+  if (problem.bias) views.push_back(&*problem.bias);
+  if (problem.residual) views.push_back(&*problem.residual);
+  return views;
+}
+
+std::string list(std::span<const std::int64_t> values) {
+  std::string text;
+  for (const std::int64_t value : values) text += (text.empty() ? "" : ",") + std::to_string(value);
+  return "[" + text + "]";
+}
+
+std::string describe(const View& view) {
+  const auto rank = static_cast<std::size_t>(view.rank);
+  return view.name + list({view.extents, rank}) + list({view.strides, rank}) +
+         (view.aligned() ? " " : "unaligned ");
 }
 
 }  // namespace
 
-std::size_t Port::bytes() const { return element_count(packed) * plugin::element_size(packed.type); }
+std::int64_t View::count() const {
+  return std::accumulate(extents, extents + rank, std::int64_t{1}, std::multiplies());
+}
+
+std::size_t View::bytes() const { return count() * plugin::element_size(type); }
+
+void View::slice(int axis, std::int64_t begin, std::int64_t end) {
+  shift += begin * strides[axis] * static_cast<std::int64_t>(plugin::element_size(type));
+  extents[axis] = end - begin;
+}
 
 Problem::Problem(plugin::Request& request) : precision(request) {
-  plugin::ConvGeometry conv(request);
-  if (conv.pass != plugin::ConvPass::forward) request.decline_operation();
-  const plugin::ConvEpilogue epilogue(request);
-  relu = epilogue.relu;
-  const bp_type type = conv.x.type;
-  if (type != BP_F64 && type != BP_F32 && type != BP_F16 && type != BP_BF16) {
-    plugin::decline("has no conv in " + plugin::type_name(type));
-  }
-
-  // Negative padding becomes a smaller view of x.
-  std::int64_t skipped = 0;
-  for (int axis = 0; axis < conv.spatial_rank(); ++axis) {
-    const std::int64_t low = conv.padding[axis];
-    const std::int64_t high = conv.high_padding(axis);
-    std::int64_t& extent = conv.x.extents[axis + 2];
-    extent += std::min<std::int64_t>(low, 0) + std::min<std::int64_t>(high, 0);
-    skipped -= std::min<std::int64_t>(low, 0) * conv.x.strides[axis + 2];
-    if (extent <= 0 || conv.x.extents[1] == 0) plugin::decline("has no conv that reads no input");
-
-    // More engines take even padding, so use that wherever it gives the same outputs.
-    const std::int64_t window = (conv.w.extents[axis + 2] - 1) * conv.dilation[axis] + 1;
-    const std::int64_t before = std::max<std::int64_t>(low, 0);
-    const std::int64_t room = extent + 2 * before - window;
-    const bool even = room >= 0 && room / conv.stride[axis] + 1 == conv.y.extents[axis + 2];
-    stride.push_back(conv.stride[axis]);
-    dilation.push_back(conv.dilation[axis]);
-    low_padding.push_back(before);
-    high_padding.push_back(even ? before : std::max<std::int64_t>(high, 0));
-  }
-  if (conv.spatial_rank() == 1) {
-    for (bp_tensor* tensor : {&conv.x, &conv.w, &conv.y}) insert_unit_axis(*tensor, 2);
-    for (auto* values : {&stride, &dilation}) values->insert(values->begin(), 1);
-    for (auto* values : {&low_padding, &high_padding}) values->insert(values->begin(), 0);
-  }
-
-  const auto lay_out = [&](Channels channels) {
-    x = port_of(conv.x, skipped * static_cast<std::int64_t>(plugin::element_size(type)), channels);
-    w = port_of(conv.w, 0, channels);
-    y = port_of(conv.y, 0, channels);
-    if (epilogue.bias) {
-      plugin::Operand view = *epilogue.bias;
-      insert_unit_axis(view, 0);
-      while (view.rank < conv.y.rank) insert_unit_axis(view, view.rank);
-      bias = port_of(view, 0, channels);
-    }
-    return (x.staged ? x.bytes() : 0) + (w.staged ? w.bytes() : 0) + (y.staged ? y.bytes() : 0);
+  const plugin::ConvGeometry conv(request);
+  if (conv.x.type != BP_F64 && conv.x.type != BP_F32 && conv.x.type != BP_F16 && conv.x.type != BP_BF16)
+    plugin::decline("has no conv in " + plugin::type_name(conv.x.type));
+  pass = conv.pass;
+  x = view_of(conv.x, pass == plugin::ConvPass::data_gradient ? "dx" : "x", &Buffers::x);
+  w = view_of(conv.w, pass == plugin::ConvPass::weights_gradient ? "dw" : "w", &Buffers::w);
+  y = view_of(conv.y, pass == plugin::ConvPass::forward ? "y" : "dy", &Buffers::y);
+  const auto per_axis = [&](const std::array<std::int64_t, 3>& given, std::int64_t for_unit_axis) {
+    std::vector values(given.begin(), given.begin() + conv.spatial_rank());
+    if (values.size() == 1) values.insert(values.begin(), for_unit_axis);
+    return values;
   };
-  // The layout that copies less, and on a tie the one that the tensor cores prefer.
-  const std::size_t copied_channels_first = lay_out(Channels::first);
-  if (lay_out(Channels::last) > copied_channels_first) lay_out(Channels::first);
+  stride = per_axis(conv.stride, 1);
+  dilation = per_axis(conv.dilation, 1);
+  padding = per_axis(conv.padding, 0);
+  groups = conv.groups;
+
+  if (pass == plugin::ConvPass::forward) {
+    const plugin::ConvEpilogue epilogue(request);
+    relu = epilogue.relu;
+    if (epilogue.bias) bias = channel_view_of(*epilogue.bias, "bias", y.rank);
+    if (const auto added = request.optional_operand("residual"))
+      residual = view_of(*added, "residual", &Buffers::residual);
+  } else if (pass == plugin::ConvPass::weights_gradient) {
+    if (const auto sums = request.optional_operand("dbias")) dbias = channel_view_of(*sums, "dbias", y.rank);
+  }
+}
+
+View::Buffer Problem::output() const {
+  if (pass == plugin::ConvPass::forward) return &Buffers::y;
+  return pass == plugin::ConvPass::data_gradient ? &Buffers::x : &Buffers::w;
+}
+
+std::vector<View*> Problem::views() { return views_of<View>(*this); }
+std::vector<const View*> Problem::views() const { return views_of<const View>(*this); }
+
+std::string describe(const Problem& problem) {
+  std::string text = plugin::type_name(problem.type()) + " ";
+  for (const View* view : problem.views()) text += describe(*view);
+  if (problem.dbias) text += describe(*problem.dbias);
+  return text + "stride" + list(problem.stride) + " dilation" + list(problem.dilation) + " padding" +
+         list(problem.padding) + (problem.precision.accumulate_f16 ? " f16 sums" : "") +
+         (problem.precision.tf32 ? " tf32" : "") + (problem.relu ? " relu" : "");
 }
 
 }  // namespace backplane::cuda::conv

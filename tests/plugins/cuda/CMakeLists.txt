@@ -19,7 +19,8 @@ target_link_libraries(cuda_emulator PRIVATE Boost::context)
 
 include(${PROJECT_SOURCE_DIR}/plugins/cuda/Sources.cmake)
 add_library(cuda_for_emulator OBJECT ${cuda_host_sources} ${cuda_kernel_sources})
-target_include_directories(cuda_for_emulator PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cuda)
+# emulator/shadow hides those of the plugin's headers that hold PTX.
+target_include_directories(cuda_for_emulator PRIVATE emulator/shadow ${PROJECT_SOURCE_DIR}/plugins/cuda)
 # The emulator's headers must hide the toolkit's, which may share a folder with cuDNN's.
 target_include_directories(cuda_for_emulator SYSTEM PUBLIC emulator/include ${cuda_system_include_directories})
 target_compile_definitions(cuda_for_emulator PRIVATE ${cuda_definitions} BACKPLANE_CUDA_ARCHITECTURES="80-real 90")
@@ -41,7 +42,9 @@ target_compile_definitions(cuda_test PRIVATE EMULATED_PLUGIN_FOLDER="${CMAKE_CUR
 add_dependencies(cuda_test backplane-emulated backplane_plugins)
 
 if(cuda_has_cudnn)
-  target_sources(backplane-emulated PRIVATE emulator/cudnn.cpp)
+  target_sources(backplane-emulated PRIVATE emulator/cudnn.cpp emulator/graph.cpp)
   target_link_options(backplane-emulated PRIVATE LINKER:--wrap=dlsym)
-  target_sources(cuda_test PRIVATE conv_test.cpp)
+  target_sources(cuda_test PRIVATE
+    conv_choice_test.cpp conv_direct_test.cpp conv_fixture.cpp conv_pieces_test.cpp conv_test.cpp)
+  target_link_libraries(cuda_test PRIVATE test_support)
 endif()

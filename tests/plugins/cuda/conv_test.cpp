@@ -5,7 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "fixture.hpp"
+#include "conv_fixture.hpp"
+#include "plugins/conv_cases.hpp"
 
 namespace backplane::cuda_test {
 namespace {
@@ -13,74 +14,7 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-using Arrange = Layout (*)(Type, const Dims&);
-
-struct Case {
-  Dims x;
-  Dims w;
-  ConvOptions options;
-  Type type = Type::f32;
-  Arrange arrange = Layout::channels_last;
-  bool bias = false;
-  int shift = 0;  ///< of every tensor from an aligned address, in elements
-};
-
-Operation operation_for(const Case& problem) {
-  const auto operand = [&](const Layout& layout) {
-    return Operand{.layout = layout, .alignment = problem.shift == 0 ? 16 : size_of(problem.type)};
-  };
-  const Dims y = conv_shape(problem.x, problem.w, problem.options);
-  return conv_operation(
-      {operand(problem.arrange(problem.type, problem.x)), operand(problem.arrange(problem.type, problem.w)),
-       problem.bias ? std::optional(operand(Layout::dense(problem.type, {y[1]}))) : std::nullopt,
-       operand(problem.arrange(problem.type, y))},
-      problem.options);
-}
-
-/// With small whole numbers, every sum is exact in every type, so that any engine must match exactly.
-Array run(const Plan& plan, const Case& problem) {
-  std::vector<Guarded> tensors;
-  for (const Operand& operand : operation_for(problem).operands) {
-    tensors.emplace_back(plan.device(), operand.layout, problem.shift);
-    if (operand.role == Role::output) continue;
-    tensors.back().write(Array::random(Type::f64, operand.layout.shape, tensors.size(), -2.9, 2.9)
-                             .as(Type::i32)
-                             .as(problem.type));
-  }
-  std::vector<Plan::Binding> bindings;
-  bindings.reserve(tensors.size());
-  for (const Guarded& tensor : tensors) bindings.emplace_back(tensor.tensor());
-  plan.execute(bindings);
-  return tensors.back().read().as(Type::f64);
-}
-
-class Conv : public EitherCard {
- protected:
-  void SetUp() override {
-    EitherCard::SetUp();
-    if (IsSkipped()) return;
-    try {
-      (void)operation_for({{1, 1, 1, 1}, {1, 1, 1, 1}}).prepare(open());
-    } catch (const Unsupported& refusal) {
-      const std::string reason = refusal.what();
-      if (reason.find("needs cuDNN") == std::string::npos &&
-          reason.find("starting cuDNN") == std::string::npos)
-        throw;
-      GTEST_SKIP() << reason;
-    }
-  }
-
-  static Properties expect_as_reference(const Case& problem) {
-    SCOPED_TRACE(to_string(problem.arrange(problem.type, problem.x)) + " by " + to_string(problem.w));
-    const Plan plan = operation_for(problem).prepare(open());
-    Case exact = problem;
-    exact.options.math = Math::strict;
-    EXPECT_EQ(relative_error(run(plan, problem), run(operation_for(exact).prepare(open_reference()), exact)),
-              0)
-        << plan.properties().at("implementation");
-    return plan.properties();
-  }
-};
+using Conv = ConvOnEitherCard;
 BACKPLANE_ON_EITHER_CARD(Conv);
 
 TEST_P(Conv, EveryGeometryAgreesWithTheReferenceInPlace) {
@@ -103,10 +37,75 @@ TEST_P(Conv, EveryGeometryAgreesWithTheReferenceInPlace) {
   }
 }
 
-TEST_P(Conv, NegativePaddingSkipsInputs) {
-  expect_as_reference(
-      {{2, 3, 9, 11}, {4, 3, 3, 3}, {.stride = {1, 2}, .padding = {-2, 1}, .high_padding = {1, -4}}});
-  expect_as_reference({{1, 4, 12}, {4, 4, 3}, {.padding = {-1}}, Type::f16});
+TEST_P(Conv, RandomLayersAgreeWithTheReferenceInEveryPassAndPrecision) {
+  const Device device = open();
+  tests::Dice dice(4);
+  for (int trial = 0; trial < 90; ++trial) {
+    convolution::Job job = tests::random_conv_job(dice, passes.at(trial % 3));
+    if (job.type == Type::f16 && dice.one_in(2)) job.layer.options.accumulate = Type::f16;
+    if (job.type == Type::f32 && dice.one_in(2)) job.layer.options.math = Math::tf32;
+    convolution::Workload workload(job);
+    const Properties plan = workload.set_up(device);
+    EXPECT_LE(workload.check(open_reference()), workload.info().tolerance)
+        << workload.info().name << testing::PrintToString(plan);
+  }
+}
+
+TEST_P(Conv, PaddingMaySkipInputsOrExceedTheWindow) {
+  const std::vector<Case> geometries{
+      {{2, 3, 9, 11}, {4, 3, 3, 3}, {.stride = {1, 2}, .padding = {-2, 1}, .high_padding = {1, -4}}},
+      {{1, 4, 12}, {4, 4, 3}, {.padding = {-1}}, Type::f16},
+      {{1, 2, 7, 8}, {3, 2, 1, 2}, {.stride = {3, 4}, .padding = {4, 5}}},
+      {{1, 2, 2}, {2, 2, 2}, {.padding = {3}, .dilation = {5}}}};
+  for (Case problem : geometries) {
+    for (const Pass pass : passes) {
+      problem.pass = pass;
+      problem.bias = pass != Pass::data;
+      expect_as_reference(problem);
+    }
+  }
+}
+
+TEST_P(Conv, WindowsThatAllLieInThePaddingSumToZero) {
+  // They lie before the input, after it, and on both sides of it.
+  for (const ConvOptions& options : {ConvOptions{.padding = {9, 0}, .high_padding = {-6, 0}},
+                                     ConvOptions{.padding = {0, -5}, .high_padding = {0, 9}},
+                                     ConvOptions{.stride = {9, 1}, .padding = {4, 0}}}) {
+    for (const Pass pass : passes) {
+      Case problem{
+          .x = {2, 3, 4, 4}, .w = {5, 3, 2, 2}, .options = options, .bias = pass != Pass::data, .pass = pass};
+      problem.residual = pass == Pass::forward;
+      if (problem.residual) problem.options.activation = Activation::relu;
+      EXPECT_EQ(expect_as_reference(problem).at("algorithm"), "zeros");
+    }
+  }
+}
+
+TEST_P(Conv, GradientsOfAnEmptyBatchOrOfNoFiltersAreZero) {
+  const Device device = open();
+  const auto empty = [&](const Dims& shape) { return Tensor::allocate(device, Type::f16, shape); };
+  const auto [dw, dbias] = conv_weights_gradient(empty({0, 2, 4, 4}), empty({0, 3, 3, 3}), {3, 2, 2, 2});
+  EXPECT_EQ(dw.to_vector<float>(), std::vector(24, 0.0F));
+  EXPECT_EQ(dbias.to_vector<float>(), std::vector(3, 0.0F));
+  EXPECT_EQ(conv_data_gradient(empty({1, 0, 3}), empty({0, 2, 2}), {1, 2, 4}).to_vector<float>(),
+            std::vector(8, 0.0F));
+}
+
+TEST_P(Conv, TheBiasGradientIsNotSummedInF16) {
+  const Device device = open();
+  for (const Arrange arrange : {Layout::channels_last, Layout::dense}) {
+    for (const std::optional<std::int64_t> limit : {std::optional<std::int64_t>(), {0}}) {
+      const Tensor ones = Tensor::allocate(device, arrange(Type::f16, {4, 8, 32, 48}));
+      ones.fill(1);
+      // Only padding is read, so that no engine needs a workspace.
+      const ConvOptions options{.padding = {40, 0},
+                                .high_padding = {-40, 0},
+                                .accumulate = Type::f16,
+                                .tuning = {.workspace_limit = limit}};
+      EXPECT_EQ(conv_weights_gradient(ones, ones, {8, 8, 1, 1}, options).dbias.to_vector<float>(),
+                std::vector(8, 6144.0F));
+    }
+  }
 }
 
 TEST_P(Conv, TensorsThatCudnnCannotTakeAreRepacked) {
@@ -115,29 +114,49 @@ TEST_P(Conv, TensorsThatCudnnCannotTakeAreRepacked) {
     for (std::int64_t& stride : layout.strides) stride *= 2;
     return layout;
   };
-  const Case problem{{2, 3, 5, 6}, {4, 3, 3, 3}, {}, Type::f16, Layout::channels_last, true};
+  const Case problem{{2, 3, 5, 6}, {4, 3, 3, 3}, {}, Type::f16, Layout::channels_last};
   Case shifted = problem;
   shifted.shift = 1;
   Case spread = problem;
   spread.arrange = gaps;
-  for (const Case& each : {shifted, spread}) {
-    EXPECT_THAT(expect_as_reference(each).at("implementation"),
-                HasSubstr("x repacked, w repacked, y repacked"));
+  for (Case each : {shifted, spread}) {
+    for (const Pass pass : passes) {
+      each.pass = pass;
+      each.bias = pass != Pass::data;
+      each.residual = pass == Pass::forward;
+      EXPECT_THAT(expect_as_reference(each).at("implementation"),
+                  testing::ContainsRegex("x repacked, d?w repacked, d?y repacked"));
+    }
   }
 }
 
-TEST_P(Conv, BiasAndReluAreAppliedAndThePlanSaysWhere) {
+TEST_P(Conv, EveryEpilogueIsAppliedAndThePlanSaysWhere) {
   for (const Type type : {Type::f32, Type::f16, Type::bf16, Type::f64}) {
     for (const Arrange arrange : {Layout::channels_last, Layout::dense}) {
-      for (const auto& [bias, activation] :
-           {std::pair{true, Activation::none}, {true, Activation::relu}, {false, Activation::relu}}) {
-        const Case problem{{2, 8, 4, 5}, {8, 8, 3, 3}, {.padding = {1, 1}, .activation = activation},
-                           type,         arrange,      bias};
+      for (unsigned parts = 1; parts < 8; ++parts) {
+        const ConvOptions options{.padding = {1, 1},
+                                  .activation = (parts & 1U) != 0 ? Activation::relu : Activation::none,
+                                  .tuning = {.algorithm = "cudnn"}};
+        const Case problem{{1, 8, 3, 5}, {7, 8, 3, 3},      options,          type,
+                           arrange,      (parts & 2U) != 0, (parts & 4U) != 0};
         EXPECT_THAT(expect_as_reference(problem).at("implementation"),
                     testing::ContainsRegex("(fused|separate) epilogue"));
       }
     }
   }
+}
+
+TEST_P(Conv, CudnnFusesTheResidualBlockOfANetwork) {
+  const Case problem{{8, 64, 56, 56},
+                     {64, 64, 3, 3},
+                     {.padding = {1, 1}, .activation = Activation::relu},
+                     Type::f16,
+                     Layout::channels_last,
+                     true,
+                     true};
+  const Properties plan = plan_of(problem);
+  EXPECT_THAT(plan.at("implementation"), HasSubstr("fused epilogue"));
+  EXPECT_EQ(plan.at("tensor_cores"), "yes");
 }
 
 TEST_P(Conv, ReluKeepsNanUnlessThePlanSaysOtherwise) {
@@ -194,7 +213,8 @@ TEST_P(Conv, TheThinConvolutionHasAnEngineInEveryPrecisionAndLayout) {
                                          {Type::f16, Type::f16},
                                          {Type::bf16, Type::f32}}) {
     for (const Arrange arrange : {Layout::channels_last, Layout::dense}) {
-      const ConvOptions options{.stride = {2, 2}, .padding = {1, 1}, .accumulate = accumulate};
+      const ConvOptions options{
+          .stride = {2, 2}, .padding = {1, 1}, .accumulate = accumulate, .tuning = {.algorithm = "cudnn"}};
       const Properties properties =
           prepare_quickly(operation_for({{1, 8, 1024, 2048}, {16, 8, 3, 3}, options, type, arrange}), device)
               .properties();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <vector>
 
@@ -14,11 +15,18 @@ struct LaunchRecord {
   bool cooperative;
 };
 
+struct EngineRecord {
+  std::int64_t index;
+  std::int64_t largest_extent;  ///< of any tensor
+  std::int64_t most_elements;
+};
+
 /// By default, an H100.
 struct Card {
   int driver_version = 13000;  ///< 0 for none
   int count = 2;
   int compute_capability = 90;
+  int code_architecture = 90;  ///< that the kernels it runs were compiled for
   int multiprocessors = 132;
   int shared_bytes = 227 << 10;  ///< the most of one block
   std::size_t memory_bytes = std::size_t{80} << 30;
@@ -28,9 +36,16 @@ struct Card {
   bool computes = true;
   /// What a launch adds to the clock that events read.
   std::function<float(const LaunchRecord&)> milliseconds = [](const LaunchRecord&) { return 1.0F; };
+  /// The same for a run of one of cuDNN's engines.
+  std::function<float(const EngineRecord&)> engine_milliseconds = [](const EngineRecord&) { return 1.0F; };
+  /// Whether an engine that compiled also launches.
+  std::function<bool(const EngineRecord&)> engine_runs = [](const EngineRecord&) { return true; };
   bool fused_relu_drops_nan = false;
 
   std::vector<LaunchRecord> launches;
+  std::vector<EngineRecord> engines;
+  double clock_milliseconds = 0;
+  std::size_t allocations = 0;  ///< ever
   std::size_t allocated_bytes = 0;
 };
 

@@ -24,7 +24,6 @@ namespace {
 constexpr std::size_t shared_bytes_without_asking = std::size_t{48} << 10;
 
 thread_local int current_card = -1;
-double clock_milliseconds = 0;
 std::map<const void*, std::size_t> shared_limit_of_loaded;
 
 /// Ends where a page that cannot be touched begins.
@@ -78,7 +77,7 @@ cudaError_t launch(const cudaLaunchConfig_t& configuration, const void* kernel,
     return cudaErrorCooperativeLaunchTooLarge;
 
   card().launches.push_back(record);
-  clock_milliseconds += card().milliseconds(record);
+  card().clock_milliseconds += card().milliseconds(record);
   if (card().computes) run_grid(grid, block, shared_bytes, record.cooperative, thread);
   return cudaSuccess;
 }
@@ -129,6 +128,11 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*d
   return cudaSuccess;
 }
 
+cudaError_t cudaGetDevice(int* device) {
+  *device = std::max(current_card, 0);
+  return cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int device) {
   current_card = device;
   return cudaSuccess;
@@ -157,7 +161,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  event->milliseconds = clock_milliseconds;
+  event->milliseconds = card().clock_milliseconds;
   return check_stream(stream);
 }
 
@@ -199,6 +203,7 @@ cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
   std::byte* const first = pages + usable - bytes;
   allocations[first] = {bytes, mapping, usable + 2 * page};
   card().allocated_bytes += bytes;
+  ++card().allocations;
   *memory = first;
   return cudaSuccess;
 }
@@ -236,7 +241,8 @@ cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t
   return check_stream(stream);
 }
 
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* /*attributes*/, const void* kernel) {
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
+  attributes->ptxVersion = card().code_architecture;
   shared_limit_of_loaded.emplace(kernel, shared_bytes_without_asking);
   return cudaSuccess;
 }

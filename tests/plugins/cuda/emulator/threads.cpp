@@ -192,6 +192,17 @@ std::uint64_t shuffle(std::uint64_t bits, int lane) {
   return lane < 0 || lane >= int{warp_size} ? bits : (thread - thread->lane + lane)->offered[slot];
 }
 
+std::array<std::uint64_t, warp_size> exchange(std::uint64_t bits) {
+  require(volume(position.block_size) % warp_size == 0,
+          "a warp-wide instruction meets a warp that is not whole");
+  shuffle(bits, 0);
+  const Thread* const first = running - running->lane;
+  std::array<std::uint64_t, warp_size> all{};
+  for (std::size_t lane = 0; lane < warp_size; ++lane)
+    all[lane] = first[lane].offered[(running->shuffles - 1) % 2];
+  return all;
+}
+
 void begin_copy(void* to, const void* from, std::size_t bytes) {
   require(bytes == 4 || bytes == 8 || bytes == 16,
           "an asynchronous copy has a size that no instruction moves");

@@ -7,6 +7,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -33,6 +34,8 @@ void run_grid(dim3 grid, dim3 block, std::size_t shared_bytes, bool cooperative,
 enum class Barrier { warp, block, grid };
 void meet(Barrier barrier);
 std::uint64_t shuffle(std::uint64_t bits, int lane);
+/// Every lane of the warp offers its bits, and gets those of all.
+std::array<std::uint64_t, 32> exchange(std::uint64_t bits);
 void begin_copy(void* to, const void* from, std::size_t bytes);
 void commit_copies();
 /// Finishes all but the newest `groups` that were committed.

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -22,6 +23,7 @@ static const dim3& blockDim = backplane::emulator::position.block_size;
 static const dim3& gridDim = backplane::emulator::position.grid_size;
 
 using std::fma;
+using std::min;
 
 inline float __fdividef(float dividend, float divisor) { return dividend * (1 / divisor); }
 inline void __syncthreads() { backplane::emulator::meet(backplane::emulator::Barrier::block); }
