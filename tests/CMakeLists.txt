@@ -35,6 +35,9 @@ backplane_add_test(backend_tests
   solvers/heat/solver_test.cpp)
 target_link_libraries(backend_tests PRIVATE test_support)
 
+backplane_add_test(layer_tests plugins/layers_random_test.cpp plugins/layers_test.cpp)
+target_link_libraries(layer_tests PRIVATE test_support)
+
 backplane_add_test(framework_tests
   framework/compare_test.cpp
   framework/conditions_test.cpp
