@@ -32,26 +32,6 @@ std::vector<convolution::Layer> layers_of(const ConvArguments& conv) {
   return layers;
 }
 
-// Replaces each row by one for each distinct value of an option. With none `allowed`, any is, as typed.
-void multiply(std::vector<Arguments>& rows, const std::string& option, const std::vector<std::string>& typed,
-              std::initializer_list<std::string_view> allowed) {
-  std::vector<std::string> values;
-  for (const std::string& word : typed) {
-    const std::string value = allowed.size() == 0 ? word : normalize_word(word);
-    if (allowed.size() > 0 && std::ranges::count(allowed, value) == 0) {
-      throw InvalidInput(fmt::format("--{}: '{}' is not one of {}", option, word, fmt::join(allowed, ", ")));
-    }
-    if (std::ranges::count(values, value) == 0) values.push_back(value);
-  }
-  if (values.empty() || std::ranges::count(values, "") > 0)
-    throw InvalidInput(fmt::format("--{}: a value is missing", option));
-  std::vector<Arguments> product;
-  for (const Arguments& row : rows) {
-    for (const std::string& value : values) product.emplace_back(row)[option] = value;
-  }
-  rows = std::move(product);
-}
-
 // Gives the input this extent on every spatial axis.
 void resize(convolution::Layer& layer, std::int64_t extent) {
   // A descriptor's high side is the least that gives its output. At other extents, equal sides are meant.
@@ -75,6 +55,25 @@ Tuning tuning_of(const Arguments& arguments) {
 }
 
 }  // namespace
+
+void multiply(std::vector<Arguments>& rows, const std::string& option, const std::vector<std::string>& typed,
+              std::initializer_list<std::string_view> allowed) {
+  std::vector<std::string> values;
+  for (const std::string& word : typed) {
+    const std::string value = allowed.size() == 0 ? word : normalize_word(word);
+    if (allowed.size() > 0 && std::ranges::count(allowed, value) == 0) {
+      throw InvalidInput(fmt::format("--{}: '{}' is not one of {}", option, word, fmt::join(allowed, ", ")));
+    }
+    if (std::ranges::count(values, value) == 0) values.push_back(value);
+  }
+  if (values.empty() || std::ranges::count(values, "") > 0)
+    throw InvalidInput(fmt::format("--{}: a value is missing", option));
+  std::vector<Arguments> product;
+  for (const Arguments& row : rows) {
+    for (const std::string& value : values) product.emplace_back(row)[option] = value;
+  }
+  rows = std::move(product);
+}
 
 void register_workloads() {
   register_workload("heat", make_heat);

@@ -12,6 +12,10 @@ namespace backplane::cli {
 /// "heat" and "conv".
 void register_workloads();
 
+/// Replaces each row by one for each distinct value of an option. With none `allowed`, any is, as typed.
+void multiply(std::vector<Arguments>& rows, const std::string& option, const std::vector<std::string>& typed,
+              std::initializer_list<std::string_view> allowed);
+
 Arguments heat_arguments(const heat::ProblemSource& source, std::uint64_t seed);
 /// One for each layer and each combination of the lists.
 std::vector<Arguments> conv_arguments(const ConvArguments& conv, std::uint64_t seed);
