@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Backplane)
-set(libraries backplane backplane_formats backplane_solvers)
+set(libraries backplane backplane_formats backplane_network backplane_solvers)
 get_target_property(plugins backplane_plugins MANUALLY_ADDED_DEPENDENCIES)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
@@ -13,6 +13,7 @@ set_property(TARGET ${libraries} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
 # The package has the names of the aliases that the build uses, and the installed headers.
 set_target_properties(backplane_plugin_headers PROPERTIES EXPORT_NAME plugin)
 set_target_properties(backplane_formats PROPERTIES EXPORT_NAME formats)
+set_target_properties(backplane_network PROPERTIES EXPORT_NAME network)
 set_target_properties(backplane_solvers PROPERTIES EXPORT_NAME solvers)
 install(DIRECTORY framework/include/ formats/include/ solvers/include/ TYPE INCLUDE)
 

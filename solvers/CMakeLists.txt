@@ -38,3 +38,5 @@ target_compile_options(backplane_solvers PRIVATE -fno-semantic-interposition)
 target_link_libraries(backplane_solvers
   PUBLIC Backplane::backplane Backplane::formats
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads tomlplusplus::tomlplusplus ZLIB::ZLIB)
+
+add_subdirectory(network)

@@ -1,4 +1,4 @@
-// ONNX models. docs/networks.md lists the operators.
+// ONNX models. docs/onnx.md lists the operators.
 #pragma once
 
 #include <backplane/graph.hpp>
@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 namespace backplane::network {
@@ -40,6 +41,30 @@ struct Specialization {
   std::optional<std::int64_t> batch;
 };
 
+using ModelAttribute =
+    std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>, std::vector<double>, Array>;
+
+struct ModelNode {
+  std::string type;                 ///< an operator of ONNX, such as "Conv"
+  std::vector<std::string> inputs;  ///< an empty name leaves an optional one out
+  std::vector<std::string> outputs;
+  std::map<std::string, ModelAttribute> attributes;
+  std::string name;  ///< may be empty
+};
+
+/// An output is declared as an input is.
+using ModelOutput = ModelInput;
+
+/// A model made in memory, for Model::build().
+struct ModelDefinition {
+  std::string name = "model";
+  std::int64_t opset = 17;
+  std::vector<ModelInput> inputs;
+  std::map<std::string, Array> initializers;
+  std::vector<ModelNode> nodes;
+  std::vector<ModelOutput> outputs;
+};
+
 /// Immutable, and cheap to copy. Everything throws InvalidInput with the file or the node, and the cause.
 class Model {
  public:
@@ -47,6 +72,7 @@ class Model {
   static Model read(const std::filesystem::path& path);
   /// From a serialized ModelProto without external weights. `name` stands for the file in messages.
   static Model parse(std::string_view bytes, const std::string& name);
+  static Model build(const ModelDefinition& definition);
 
   [[nodiscard]] const std::string& name() const;
   /// Those that are not initializers, in order.
@@ -69,5 +95,8 @@ class Model {
 
   std::shared_ptr<const Contents> contents_;
 };
+
+/// A serialized TensorProto, as in the `.pb` files of ONNX's test data. Throws InvalidInput.
+Array read_tensor(const std::filesystem::path& path);
 
 }  // namespace backplane::network

@@ -1,0 +1,213 @@
+#include <onnx.pb.h>
+
+#include <backplane/machine.hpp>
+#include <backplane/text.hpp>
+
+#include "network/onnx/description.hpp"
+#include "network/onnx/files.hpp"
+
+namespace backplane::network {
+namespace {
+
+void parse(google::protobuf::MessageLite& message, std::string_view bytes, const char* what) {
+  if (bytes.empty()) refuse("it is empty, and not an ONNX {}", what);
+  if (std::ssize(bytes) > largest_model_bytes) refuse("an ONNX {} must be under 2 GiB", what);
+  if (bytes.starts_with("version https://git-lfs"))
+    refuse("it is a Git LFS pointer, and not an ONNX {}; run `git lfs pull`", what);
+  if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
+    refuse("it is truncated, or not an ONNX {}", what);
+}
+
+bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+void require_rank(int rank) {
+  if (rank > max_rank) refuse("it has {} axes, and the limit is {}", rank, max_rank);
+}
+
+// The values that are not raw data, as the bytes that raw data would be.
+std::string listed_bytes(const onnx::TensorProto& tensor, const Element& element) {
+  std::string bytes;
+  const auto append = [&](const auto& field) {
+    for (const auto& value : field) bytes.append(reinterpret_cast<const char*>(&value), element.bytes);
+  };
+  switch (element.code) {
+    case onnx::TensorProto::FLOAT: append(tensor.float_data()); break;
+    case onnx::TensorProto::DOUBLE: append(tensor.double_data()); break;
+    case onnx::TensorProto::INT64: append(tensor.int64_data()); break;
+    case onnx::TensorProto::UINT32: append(tensor.uint64_data()); break;
+    default: append(tensor.int32_data());
+  }
+  return bytes;
+}
+
+void drop_values(onnx::TensorProto& tensor) {
+  std::string().swap(*tensor.mutable_raw_data());
+  tensor.clear_raw_data();
+  tensor.clear_float_data();
+  tensor.clear_double_data();
+  tensor.clear_int32_data();
+  tensor.clear_int64_data();
+  tensor.clear_uint64_data();
+}
+
+class Decoder {
+ public:
+  explicit Decoder(std::optional<std::filesystem::path> folder) : folder_(std::move(folder)) {}
+
+  // Leaves external data inside `tensor`, so that the model can be written as one file.
+  Array values(onnx::TensorProto& tensor, const Element& element) {
+    require_rank(tensor.dims_size());
+    const Dims shape(std::span(tensor.dims().data(), tensor.dims().size()));
+    const std::int64_t held = Layout::dense(element.type, shape).reach().size();
+    const std::int64_t bytes = element_count(shape) * element.bytes;
+    if (tensor.has_segment()) refuse("it is a segment of a tensor; save the tensor whole");
+    if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+      if (!folder_) refuse("it has external data, so the model must be read from its file");
+      // Any number of tensors may point to the same bytes.
+      if (held > room_) refuse("the weights do not fit in this machine's memory");
+      room_ -= held;
+      std::map<std::string, std::string> entries;
+      for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
+      tensor.set_raw_data(read_external(*folder_, entries, bytes));
+      tensor.clear_data_location();
+      tensor.clear_external_data();
+    }
+    const std::string listed = tensor.has_raw_data() ? "" : listed_bytes(tensor, element);
+    const std::string& data = tensor.has_raw_data() ? tensor.raw_data() : listed;
+    if (std::ssize(data) != bytes) {
+      refuse("it has {} bytes of data, but {} {} needs {}", data.size(), element_name(element.code),
+             to_string(shape), bytes);
+    }
+    return unpack(data, element, shape);
+  }
+
+  Description describe(onnx::ModelProto& proto) && {
+    if (!proto.has_graph()) refuse("it has no graph, so it is truncated, or not an ONNX model");
+    read_opset(proto);
+    onnx::GraphProto& graph = *proto.mutable_graph();
+    if (graph.node_size() > most_nodes)
+      refuse("it has {} nodes, and the limit is {}", format_count(graph.node_size()),
+             format_count(most_nodes));
+    for (onnx::TensorProto& tensor : *graph.mutable_initializer()) add_initializer(tensor);
+    for (const auto& sparse : graph.sparse_initializer()) {
+      model_.unsupported.push_back(fmt::format("initializer \"{}\": it is sparse", sparse.values().name()));
+      model_.initializers[sparse.values().name()] = {};
+    }
+    for (const auto& input : graph.input()) {
+      if (!model_.initializers.contains(input.name())) add_input(input);
+    }
+    for (const auto& output : graph.output()) {
+      model_.outputs.push_back(output.name());
+      if (output.type().value_case() != onnx::TypeProto::VALUE_NOT_SET) declare("output", output);
+    }
+    for (onnx::NodeProto& node : *graph.mutable_node()) add_node(node);
+    if (static_cast<std::int64_t>(proto.ByteSizeLong()) <= largest_model_bytes)
+      model_.skeleton = proto.SerializeAsString();
+    return std::move(model_);
+  }
+
+ private:
+  void read_opset(const onnx::ModelProto& proto) {
+    for (const auto& import : proto.opset_import()) {
+      if (is_standard(import.domain())) model_.opset = import.version();
+    }
+    if (proto.opset_import().empty()) refuse("it names no opset, so it is truncated, or not an ONNX model");
+    if (model_.opset < oldest_opset || model_.opset > newest_opset) {
+      refuse("its opset is {}; export or convert it to one from {} to {}", model_.opset, oldest_opset,
+             newest_opset);
+    }
+  }
+
+  std::optional<Element> supported_element(const std::string& place, std::int64_t code) {
+    const std::optional<Element> element = find_element(code);
+    if (!element) {
+      model_.unsupported.push_back(
+          fmt::format("{}: the element type {} is not supported", place, element_name(code)));
+    }
+    return element;
+  }
+
+  StoredTensor store(const std::string& place, onnx::TensorProto& tensor) {
+    const std::optional<Element> element = supported_element(place, tensor.data_type());
+    if (!element) return {};
+    return {std::make_shared<const Array>(within(place, [&] { return values(tensor, *element); })), *element};
+  }
+
+  void add_initializer(onnx::TensorProto& tensor) {
+    const std::string place = fmt::format("initializer \"{}\"", tensor.name());
+    if (!model_.initializers.emplace(tensor.name(), store(place, tensor)).second)
+      refuse("{} is defined twice", place);
+    drop_values(tensor);
+  }
+
+  Element declare(const char* role, const onnx::ValueInfoProto& value) {
+    const std::string place = fmt::format("{} \"{}\"", role, value.name());
+    if (!value.type().has_tensor_type()) {
+      model_.unsupported.push_back(place + ": it is not a tensor");
+      return {};
+    }
+    const Element element =
+        supported_element(place, value.type().tensor_type().elem_type()).value_or(Element{});
+    return model_.declared.emplace(value.name(), element).first->second;
+  }
+
+  void add_input(const onnx::ValueInfoProto& value) {
+    ModelInput& input = model_.inputs.emplace_back(ModelInput{value.name(), declare("input", value).type});
+    if (!value.type().tensor_type().has_shape()) return;
+    const auto& axes = value.type().tensor_type().shape().dim();
+    within(fmt::format("input \"{}\"", input.name), [&] { require_rank(axes.size()); });
+    std::vector<Dimension>& shape = input.shape.emplace();
+    for (const auto& axis : axes) {
+      // Some exporters write -1 for an extent that they do not know.
+      const bool fixed = axis.has_dim_value() && axis.dim_value() >= 0;
+      shape.push_back(fixed ? Dimension{axis.dim_value()} : Dimension{std::nullopt, axis.dim_param()});
+    }
+  }
+
+  StoredAttribute attribute_of(const StoredNode& node, onnx::AttributeProto& attribute) {
+    switch (attribute.type()) {
+      case onnx::AttributeProto::INT: return attribute.i();
+      case onnx::AttributeProto::FLOAT: return double{attribute.f()};
+      case onnx::AttributeProto::STRING: return attribute.s();
+      case onnx::AttributeProto::INTS: return Integers(attribute.ints().begin(), attribute.ints().end());
+      case onnx::AttributeProto::FLOATS: return Reals(attribute.floats().begin(), attribute.floats().end());
+      case onnx::AttributeProto::TENSOR: return store(node.label(), *attribute.mutable_t());
+      default: return {};
+    }
+  }
+
+  void add_node(onnx::NodeProto& proto) {
+    StoredNode& node = model_.nodes.emplace_back();
+    node.type = is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type();
+    node.name = proto.name();
+    node.inputs.assign(proto.input().begin(), proto.input().end());
+    node.outputs.assign(proto.output().begin(), proto.output().end());
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+      if (!node.attributes.emplace(attribute.name(), attribute_of(node, attribute)).second)
+        refuse("{}: the attribute {} is given twice", node.label(), attribute.name());
+    }
+  }
+
+  std::optional<std::filesystem::path> folder_;
+  std::int64_t room_ = host_memory_bytes();
+  Description model_;
+};
+
+}  // namespace
+
+Description decode_model(std::string_view bytes, const std::optional<std::filesystem::path>& folder) {
+  onnx::ModelProto proto;
+  parse(proto, bytes, "model");
+  return Decoder(folder).describe(proto);
+}
+
+Array decode_tensor(std::string_view bytes, const std::filesystem::path& folder) {
+  onnx::TensorProto proto;
+  parse(proto, bytes, "tensor");
+  if (proto.data_type() == 0) refuse("it has no element type, so it is truncated, or not an ONNX tensor");
+  const std::optional<Element> element = find_element(proto.data_type());
+  if (!element) refuse("the element type {} is not supported", element_name(proto.data_type()));
+  return Decoder(folder).values(proto, *element);
+}
+
+}  // namespace backplane::network

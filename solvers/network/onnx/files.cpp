@@ -1,0 +1,87 @@
+#include "network/onnx/files.hpp"
+
+#include <algorithm>
+#include <backplane/formats/file.hpp>
+#include <backplane/text.hpp>
+#include <charconv>
+
+#include "network/onnx/description.hpp"
+
+namespace backplane::network {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string read_bytes(formats::File& file, std::int64_t count) {
+  std::string bytes(static_cast<std::size_t>(count), '\0');
+  file.read(std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+std::int64_t byte_count(const std::map<std::string, std::string>& entries, const std::string& key,
+                        std::int64_t fallback) {
+  const auto entry = entries.find(key);
+  if (entry == entries.end()) return fallback;
+  const std::string& text = entry->second;
+  std::int64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size() || count < 0)
+    refuse("the {} of its external data is \"{}\", which is not a number of bytes", key, text);
+  return count;
+}
+
+fs::path resolve_inside(const fs::path& folder, const std::string& location) {
+  if (location.empty() || location.find('\0') != std::string::npos)
+    refuse("its external data has no valid location");
+  const fs::path relative(location);
+  if (relative.is_absolute() || std::find(relative.begin(), relative.end(), "..") != relative.end()) {
+    refuse("its external data \"{}\" is outside the model's folder; use a relative path without \"..\"",
+           location);
+  }
+  std::error_code error;
+  const fs::path root = fs::canonical(folder, error);
+  const fs::path file = error ? fs::path() : fs::canonical(root / relative, error);
+  if (error) {
+    refuse("cannot open its external data \"{}\": {}; put that file beside the model", location,
+           error.message());
+  }
+  if (std::mismatch(root.begin(), root.end(), file.begin(), file.end()).first != root.end()) {
+    refuse("its external data \"{}\" is outside the model's folder, through a link; copy the file there",
+           location);
+  }
+  if (!fs::is_regular_file(file, error)) refuse("its external data \"{}\" is not a regular file", location);
+  return file;
+}
+
+}  // namespace
+
+std::string read_message(const fs::path& path) {
+  // Opening a pipe would wait for a writer.
+  if (std::error_code error; fs::exists(path, error) && !fs::is_regular_file(path, error))
+    refuse("{} is not a regular file", path.string());
+  formats::File file(path, formats::File::Mode::read);
+  if (file.size() > largest_model_bytes) {
+    refuse("{} has {}, and an ONNX file must be under 2 GiB; save its weights as external data",
+           path.string(), format_bytes(static_cast<double>(file.size())));
+  }
+  return read_bytes(file, file.size());
+}
+
+std::string read_external(const fs::path& folder, const std::map<std::string, std::string>& entries,
+                          std::int64_t bytes) {
+  const std::string location = entries.contains("location") ? entries.at("location") : "";
+  formats::File file(resolve_inside(folder, location), formats::File::Mode::read, location);
+  const std::int64_t offset = byte_count(entries, "offset", 0);
+  if (const std::int64_t length = byte_count(entries, "length", bytes); length != bytes)
+    refuse("the length of its external data is {}, but its shape needs {} bytes", length, bytes);
+  if (offset > file.size() || bytes > file.size() - offset) {
+    refuse("it needs {} bytes from offset {} of \"{}\", which has only {}", bytes, offset, location,
+           file.size());
+  }
+  file.seek(offset);
+  return read_bytes(file, bytes);
+}
+
+fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.parent_path() : "."; }
+
+}  // namespace backplane::network

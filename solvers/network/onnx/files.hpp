@@ -1,0 +1,19 @@
+// Reading a model's own file, and those that it points to.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace backplane::network {
+
+std::string read_message(const std::filesystem::path& path);
+
+/// The `bytes` bytes that a tensor's `external_data` entries point to, which must lie in `folder`.
+std::string read_external(const std::filesystem::path& folder,
+                          const std::map<std::string, std::string>& entries, std::int64_t bytes);
+
+std::filesystem::path folder_of(const std::filesystem::path& file);
+
+}  // namespace backplane::network

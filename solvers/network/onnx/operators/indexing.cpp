@@ -1,0 +1,123 @@
+// Operators that pick elements by their position.
+#include <algorithm>
+
+#include "network/onnx/call.hpp"
+
+namespace backplane::network {
+namespace {
+
+using enum Function;
+
+// Those that come only with a run cannot be checked here.
+void require_in_range(Graph& graph, Value indices, std::int64_t extent) {
+  const Type type = graph.type(indices);
+  if (type != Type::i64 && type != Type::i32)
+    refuse("its indices are {}, and must be i64 or i32", to_string(type));
+  if (!graph.is_constant(indices)) return;
+  const Array known = graph.evaluate(indices)->as(Type::i64);
+  for (const std::int64_t index : known.values<std::int64_t>()) {
+    if (index < -extent || index >= extent)
+      refuse("the index {} is out of range for an axis of {} elements", index, extent);
+  }
+}
+
+void lower_gather(Call& call) {
+  Graph& graph = call.graph();
+  const Dims shape = call.shape(0);
+  const int axis = axis_of(call.integer("axis"), shape.size());
+  require_in_range(graph, call.exact(1), shape[axis]);
+  if (!call.is_known(1) || element_count(call.shape(1)) != 1) {
+    call.give(graph.gather(call.input(0), call.exact(1), axis));
+    return;
+  }
+  // One known index needs no copy.
+  const std::int64_t index = call.known_integer(1);
+  const Value row = cut(graph, call.exact(0), axis, index < 0 ? index + shape[axis] : index, 1);
+  const Dims result =
+      joined(joined(part(shape, 0, axis), call.shape(1)), part(shape, axis + 1, shape.size()));
+  call.give(as_shape(graph, row, result));
+}
+
+// Picks elements of `source` by a coordinate for each of its leading axes, as one gather from those axes
+// flattened.
+Value gather_at(Graph& graph, Value source, const std::vector<Value>& coordinates) {
+  const Dims shape = graph.shape(source);
+  const auto axes = static_cast<int>(coordinates.size());
+  const std::int64_t count = element_count(part(shape, 0, axes));
+  Value flat = graph.scalar(Type::i64, 0);
+  Value outside = graph.scalar(Type::boolean, 0);
+  for (int axis = 0; axis < axes; ++axis) {
+    require_in_range(graph, coordinates[axis], shape[axis]);
+    const auto extent = static_cast<double>(shape[axis]);
+    const Value given = as_type(graph, coordinates[axis], Type::i64);
+    const Value from_end = with_literal(graph, add, given, extent);
+    const Value index = graph.apply(select, {with_literal(graph, less, given, 0), from_end, given});
+    const Value beyond = graph.apply(less, {literal(graph, index, extent - 1), index});
+    outside =
+        graph.apply(maximum, {outside, graph.apply(maximum, {with_literal(graph, less, index, 0), beyond})});
+    flat = graph.apply(add, {with_literal(graph, multiply, flat, extent), index});
+  }
+  // A coordinate out of range gives zeros, as in Gather, and not a neighbour's element.
+  flat =
+      folded(graph, graph.apply(select, {outside, literal(graph, flat, static_cast<double>(count)), flat}));
+  return graph.gather(as_shape(graph, source, joined({count}, part(shape, axes, shape.size()))), flat, 0);
+}
+
+void lower_gather_elements(Call& call) {
+  Graph& graph = call.graph();
+  const Dims shape = call.shape(1);
+  if (shape.size() != call.rank(0))
+    refuse("its data {} and indices {} must have one rank", to_string(call.shape(0)), to_string(shape));
+  const int chosen = axis_of(call.integer("axis"), shape.size());
+  std::vector<Value> coordinates;
+  coordinates.reserve(shape.size());
+  for (int axis = 0; axis < shape.size(); ++axis)
+    coordinates.push_back(axis == chosen ? call.exact(1) : positions(graph, shape, axis));
+  call.give(gather_at(graph, call.input(0), coordinates));
+}
+
+void lower_gather_nd(Call& call) {
+  Graph& graph = call.graph();
+  const Dims shape = call.shape(1);
+  const int last = shape.size() - 1;
+  const std::int64_t batch_axes = call.integer("batch_dims");
+  if (batch_axes < 0 || batch_axes > last || shape[last] < 1 || batch_axes + shape[last] > call.rank(0)) {
+    refuse("the indices {} do not go with the data {} and {} batch_dims", to_string(shape),
+           to_string(call.shape(0)), batch_axes);
+  }
+  const Dims places = part(shape, 0, last);
+  std::vector<Value> coordinates;
+  coordinates.reserve(max_rank);
+  for (int axis = 0; axis < batch_axes; ++axis) coordinates.push_back(positions(graph, places, axis));
+  for (std::int64_t i = 0; i < shape[last]; ++i)
+    coordinates.push_back(as_shape(graph, cut(graph, call.exact(1), last, i, 1), places));
+  call.give(gather_at(graph, call.input(0), coordinates));
+}
+
+void lower_trilu(Call& call) {
+  Graph& graph = call.graph();
+  const int rank = call.rank(0);
+  if (rank < 2) refuse("its input is {}, and must have two axes or more", to_string(call.shape(0)));
+  const Dims matrix = part(call.shape(0), rank - 2, rank);
+  const Value diagonal = graph.apply(subtract, {positions(graph, matrix, 1), positions(graph, matrix, 0)});
+  const Value k = call.has(1) ? as_shape(graph, call.exact(1), {}) : graph.scalar(Type::i64, 0);
+  const Value dropped =
+      call.flag("upper", true) ? graph.apply(less, {diagonal, k}) : graph.apply(less, {k, diagonal});
+  const Value x = call.input(0);
+  call.give(graph.apply(select, {folded(graph, dropped), literal(graph, x, 0), x}));
+}
+
+using namespace takes;
+
+constexpr auto operators = std::to_array<Operator>({
+    {"Gather", lower_gather, 6, {2}, "", {integer("axis")}},
+    {"GatherElements", lower_gather_elements, 11, {2}, "", {integer("axis")}},
+    {"GatherND", lower_gather_nd, 11, {2}, "", {integer("batch_dims").since(12)}},
+    {"Trilu", lower_trilu, 14, {1, 2}, "", {flag("upper")}},
+});
+
+}  // namespace
+
+std::span<const Operator> indexing_operators() { return operators; }
+
+}  // namespace backplane::network

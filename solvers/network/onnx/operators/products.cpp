@@ -1,0 +1,71 @@
+// Products of matrices.
+#include "network/onnx/call.hpp"
+
+namespace backplane::network {
+namespace {
+
+Value with_axis(Graph& graph, Value x, int axis) {
+  const Dims shape = graph.shape(x);
+  return graph.reshape(x, joined(joined(part(shape, 0, axis), {1}), part(shape, axis, shape.size())));
+}
+
+Value without_axis(Graph& graph, Value x, int axis) {
+  const Dims shape = graph.shape(x);
+  return graph.reshape(x, joined(part(shape, 0, axis), part(shape, axis + 1, shape.size())));
+}
+
+// Plugins multiply only floating-point matrices, which would round large integers.
+Value product(Graph& graph, Value a, Value b) {
+  if (is_floating_point(graph.type(a))) return graph.matmul(a, b);
+  const Dims left = graph.shape(a);
+  const Dims right = graph.shape(b);
+  if (left[left.size() - 1] != right[right.size() - 2])
+    refuse("{} cannot be multiplied by {}", to_string(left), to_string(right));
+  const Value terms = graph.apply(Function::multiply,
+                                  {with_axis(graph, a, left.size()), with_axis(graph, b, right.size() - 2)});
+  const int inner = graph.shape(terms).size() - 2;
+  return without_axis(graph, graph.reduce(Reduction::sum, terms, {inner}), inner);
+}
+
+void lower_matmul(Call& call) {
+  Graph& graph = call.graph();
+  if (call.rank(0) == 0 || call.rank(1) == 0) refuse("its inputs must have an axis each");
+  const bool row = call.rank(0) == 1;
+  const bool column = call.rank(1) == 1;
+  const Value a = row ? with_axis(graph, call.input(0), 0) : call.input(0);
+  const Value b = column ? with_axis(graph, call.input(1), 1) : call.input(1);
+  Value y = product(graph, a, b);
+  if (row) y = without_axis(graph, y, graph.shape(y).size() - 2);
+  if (column) y = without_axis(graph, y, graph.shape(y).size() - 1);
+  call.give(wrapped(graph, y, call.element(0)));
+}
+
+void lower_gemm(Call& call) {
+  Graph& graph = call.graph();
+  if (call.rank(0) != 2 || call.rank(1) != 2)
+    refuse("A is {} and B is {}; both must be matrices", to_string(call.shape(0)), to_string(call.shape(1)));
+  const Value a = call.flag("transA") ? graph.permute(call.input(0), {1, 0}) : call.input(0);
+  const Value b = call.flag("transB") ? graph.permute(call.input(1), {1, 0}) : call.input(1);
+  Value y = scaled(graph, product(graph, a, b), call.real("alpha", 1));
+  if (const double beta = call.real("beta", 1); call.has(2) && beta != 0)
+    y = graph.apply(Function::add, {y, spread(graph, scaled(graph, call.input(2), beta), graph.shape(y))});
+  call.give(wrapped(graph, y, call.element(0)));
+}
+
+using namespace takes;
+
+constexpr auto operators = std::to_array<Operator>({
+    {"Gemm",
+     lower_gemm,
+     6,
+     {2, 3},
+     "",
+     {real("alpha"), real("beta"), flag("transA"), flag("transB"), flag("broadcast").until(6)}},
+    {"MatMul", lower_matmul, 6, {2}},
+});
+
+}  // namespace
+
+std::span<const Operator> product_operators() { return operators; }
+
+}  // namespace backplane::network
