@@ -22,6 +22,11 @@ Result on_one_line(Result row) {
   Properties variant;
   for (const auto& [name, value] : row.variant) variant[printable(name)] = printable(value);
   row.variant = std::move(variant);
+  if (row.sweep)
+    row.sweep = {printable(row.sweep->subject), printable(row.sweep->parameter), row.sweep->value};
+  if (row.measurement) {
+    for (std::string& warning : row.measurement->warnings) warning = printable(warning);
+  }
   return row;
 }
 

@@ -10,6 +10,9 @@ build_packages=(
   libdnnl-dev libhwy-dev libtrilinos-kokkos-dev
   libboost-context-dev libgmock-dev libgtest-dev
 )
+# For the test of the HTML page, which is skipped without them.
+# shellcheck disable=SC2034 # .ci/run installs them
+browser_packages=(chromium fonts-dejavu-core)
 installed_something=false
 # For what is worth keeping between checkouts.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/backplane-development

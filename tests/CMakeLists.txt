@@ -68,11 +68,21 @@ target_link_libraries(profiler_tests PRIVATE profiled_mocks test_support fmt::fm
 backplane_add_test(formats_tests formats/file_test.cpp formats/heat_map_test.cpp formats/npy_test.cpp)
 target_link_libraries(formats_tests PRIVATE test_support nlohmann_json::nlohmann_json PNG::PNG)
 
-# BACKPLANE_TEST_PYTHON names a Python that has VTK, if python3 does not.
-add_test(NAME Vtk.OwnReaderOpensAResumedSeries
-  COMMAND sh -c [[command -v "${BACKPLANE_TEST_PYTHON:=python3}" || exit 77; exec "$BACKPLANE_TEST_PYTHON" "$@"]]
-          sh ${CMAKE_CURRENT_SOURCE_DIR}/formats/vtk_test.py $<TARGET_FILE:backplane_cli>)
-set_tests_properties(Vtk.OwnReaderOpensAResumedSeries PROPERTIES SKIP_RETURN_CODE 77)
+# backplane_add_python_test(NAME SCRIPT) gives the script the program's path. BACKPLANE_TEST_PYTHON names a
+# Python that has requirements.txt, if python3 does not.
+function(backplane_add_python_test name script)
+  add_test(NAME ${name}
+    COMMAND sh -c [[command -v "${BACKPLANE_TEST_PYTHON:=python3}" || exit 77; exec "$BACKPLANE_TEST_PYTHON" "$@"]]
+            sh ${CMAKE_CURRENT_SOURCE_DIR}/${script} $<TARGET_FILE:backplane_cli>)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+backplane_add_python_test(Vtk.OwnReaderOpensAResumedSeries formats/vtk_test.py)
+backplane_add_python_test(Page.FitsADesktopAndAPhoneWithoutANetwork cli/page_test.py)
+
+backplane_add_test(report_tests
+  framework/baseline_test.cpp framework/presentation_test.cpp framework/stored_report_test.cpp)
+target_link_libraries(report_tests PRIVATE test_support)
 
 backplane_add_test(solver_tests
   solvers/conv/layer_test.cpp
@@ -81,7 +91,13 @@ backplane_add_test(solver_tests
   solvers/heat/simulation_test.cpp)
 target_link_libraries(solver_tests PRIVATE test_support)
 
-backplane_add_test(cli_tests cli/conv_test.cpp cli/heat_test.cpp cli/measuring_test.cpp cli/program.cpp cli/results_test.cpp)
+backplane_add_test(cli_tests
+  cli/conv_test.cpp
+  cli/heat_test.cpp
+  cli/measuring_test.cpp
+  cli/program.cpp
+  cli/report_test.cpp
+  cli/results_test.cpp)
 target_link_libraries(cli_tests PRIVATE test_support nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS PROGRAM="$<TARGET_FILE:backplane_cli>")
 add_dependencies(cli_tests backplane_cli)

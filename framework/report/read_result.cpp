@@ -83,10 +83,10 @@ Sampling read_sampling(const Field& field) {
   return sampling;
 }
 
-// What is left of the wall clock, which rounding can take below zero.
-Seconds read_remainder(const Field& field) {
-  const double seconds = field.number().value_or(0);
-  return seconds < 0 && seconds > -1e-3 ? Seconds(seconds) : field.time_or_zero();
+// What is left of the wall clock. It falls below zero by as much as the first run was overestimated.
+Seconds read_remainder(const Field& field, const Initialization& init) {
+  const Seconds stated(field.number().value_or(0));
+  return stated < Seconds::zero() && -stated <= init.total() ? stated : field.time_or_zero();
 }
 
 Measurement read_measurement(const Field& field) {
@@ -95,7 +95,7 @@ Measurement read_measurement(const Field& field) {
       .iterations = field["iterations"].count().value_or(0),
       .projected = field["projected"].flag().value_or(false),
       .output = field["output_seconds"].time_or_zero(),
-      .other = read_remainder(field["other_seconds"]),
+
       .error = field["error"].number(),
       .tolerance = field["tolerance"].number().value_or(std::numeric_limits<double>::infinity()),
       .work = {field["work"]["operations"].amount().value_or(0), field["work"]["bytes"].amount().value_or(0)},
@@ -104,6 +104,7 @@ Measurement read_measurement(const Field& field) {
       .warnings = field["warnings"].texts()};
   if (m.error && *m.error < 0) field["error"].refuse("is negative");
   m.init = read_init(field["init_seconds"], m.warnings);
+  m.other = read_remainder(field["other_seconds"], m.init);
   m.iterating = read_iterating(field, m);
   if (field["sampling"]) m.sampling = read_sampling(field["sampling"]);
   if (const Field memory = field["peak_memory_bytes"])

@@ -22,11 +22,11 @@ std::string label_for(double value, Quantity quantity) {
   if (value == 0) return "0";
   if (quantity == Quantity::time) {
     const TimeUnit unit = unit_for(Seconds(value));
-    return fmt::format("{:.4g} {}", Seconds(value) / unit.length, unit.symbol);
+    return fmt::format("{:g} {}", Seconds(value) / unit.length, unit.symbol);
   }
-  if (quantity == Quantity::count && value >= 1000 && value < 1e18) {
+  if (quantity == Quantity::count && value >= 10'000 && value < 1e18) {
     const auto thousands = static_cast<std::size_t>(std::log10(value * (1 + 1e-9)) / 3);
-    return fmt::format("{:.4g} {}", value / std::pow(1000, thousands),
+    return fmt::format("{:.3g} {}", value / std::pow(1000, thousands),
                        std::string_view(" kMGTPE")[thousands]);
   }
   return fmt::format("{:.4g}", value);
@@ -77,9 +77,9 @@ std::vector<double> Axis::round_values(double gap) const {
   return values;
 }
 
-std::vector<Axis::Tick> Axis::ticks(Quantity quantity, double gap) const {
+std::vector<Axis::Tick> Axis::ticks(Quantity quantity, double gap, const std::vector<double>& values) const {
   std::vector<Tick> chosen;
-  for (const double value : round_values(gap)) {
+  for (const double value : values.empty() ? round_values(gap) : values) {
     if (value >= least_ && value <= most_ &&
         (chosen.empty() || place(value) - chosen.back().place >= gap * 0.999))
       chosen.push_back({place(value), label_for(value, quantity)});

@@ -30,8 +30,9 @@ class Axis {
 
   /// From 0 to 100, even for a value off the axis.
   [[nodiscard]] double place(double value) const;
-  /// At round values, at least `gap` apart.
-  [[nodiscard]] std::vector<Tick> ticks(Quantity quantity, double gap) const;
+  /// At those of `values`, or else at round ones, that are at least `gap` apart.
+  [[nodiscard]] std::vector<Tick> ticks(Quantity quantity, double gap,
+                                        const std::vector<double>& values = {}) const;
 
  private:
   Axis(double least, double most, bool is_logarithmic)

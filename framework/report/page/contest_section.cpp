@@ -96,12 +96,21 @@ struct Crossing {
   std::int64_t iterations;
 };
 
+bool starts_later(const Measurement& a, const Measurement& b) {
+  const auto bounds = [](const Measurement& m) {
+    return m.init_interval.value_or(Interval{m.init.total(), m.init.total()});
+  };
+  return bounds(a).low > bounds(b).high;
+}
+
+// Only those that the data shows, as in conclusion().
 std::vector<Crossing> crossings_of(std::span<const Entrant> entrants) {
   std::vector<Crossing> crossings;
   for (const Entrant& late : entrants) {
     for (const Entrant& early : entrants) {
       const auto iterations = break_even(late.measurement, early.measurement);
-      if (iterations && difference(*late.row, *early.row, true) != Difference::none_shown)
+      if (iterations && difference(*late.row, *early.row, true) == Difference::faster &&
+          starts_later(late.measurement, early.measurement))
         crossings.push_back({&late, &early, *iterations});
     }
   }
@@ -115,7 +124,7 @@ double total_after(const Entrant& entrant, double iterations) {
 // Adds the plot for one kind of start to `section`, and its crossings to `points`.
 void add_curves(Section& section, Section& points, const Run& run, std::span<const Entrant> entrants,
                 const char* start) {
-  Plot plot{.caption = fmt::format("Initialization and iterations, {} start.", start),
+  Plot plot{.caption = fmt::format("Initialization plus iterations, from the {} start.", start),
             .x = {"iterations", Quantity::count},
             .y = {"total time"},
             .ring_label = "break-even"};
@@ -123,15 +132,16 @@ void add_curves(Section& section, Section& points, const Run& run, std::span<con
   for (const Crossing& crossing : crossings_of(entrants)) {
     const auto iterations = static_cast<double>(crossing.iterations);
     last = std::max(last, 10 * iterations);
-    plot.rings.push_back({iterations, total_after(*crossing.late, iterations),
+    const double total = total_after(*crossing.late, iterations);
+    points.table.rows.push_back({{start, crossing.late->label, crossing.early->label,
+                                  format_count(crossing.iterations), format_duration(Seconds(total))}});
+    if (crossing.iterations == 1) continue;  // the curves cross before they begin
+    plot.rings.push_back({iterations, total,
                           fmt::format("{} overtakes {} after {}", crossing.late->label, crossing.early->label,
                                       format_count(crossing.iterations, "iteration"))});
-    points.table.rows.push_back(
-        {{start, crossing.late->label, crossing.early->label, format_count(crossing.iterations),
-          format_duration(Seconds(plot.rings.back().y))}});
   }
-  for (const Entrant& entrant : entrants)
-    last = std::max(last, static_cast<double>(entrant.measurement.iterations));
+  plot.job = static_cast<double>(entrants.front().measurement.iterations);
+  last = std::max(last, plot.job);
   for (const Entrant& entrant : entrants) {
     Plot::Series& curve = plot.series.emplace_back(Plot::Series{
         .label = entrant.label, .colour = run.colour_of(entrant.label), .style = Plot::Series::Style::line});
@@ -188,7 +198,10 @@ Section total_time(const Run& run, const Contest& contest) {
   for (const std::size_t i : order) {
     const Result& row = contest.rows[i];
     later.push_back({&row, contest.labels[i], measurement_of(row)});
-    if (row.first_ever_init) first_ever.emplace_back(later.back()).measurement.init = *row.first_ever_init;
+    if (!row.first_ever_init) continue;
+    Measurement& first = first_ever.emplace_back(later.back()).measurement;
+    first.init = *row.first_ever_init;
+    first.init_interval.reset();
   }
   Section points{.title = "Break-even points",
                  .table = {.columns = {{"start", true},

@@ -54,6 +54,7 @@ struct Plot {
   struct Axis {
     std::string title;
     Quantity quantity = Quantity::time;
+    std::vector<double> ticks;  ///< in rising order; with none, round values
   };
 
   std::string caption;
@@ -62,6 +63,7 @@ struct Plot {
   std::vector<Series> series;
   std::string ring_label;
   std::vector<Point> rings;
+  double job = 0;  ///< where on x to draw the line for the job's length, if anywhere
 };
 
 struct TextTable {

@@ -171,7 +171,9 @@ std::string figure_of(const BarChart& chart) {
   const std::vector<Axis::Tick> ticks = axis.ticks(chart.quantity, gap_across);
   const std::string grid = grid_across(ticks);
 
-  std::string body;
+  const std::string scale = R"(<div class="bar">)" + labels_across(ticks) + "</div>";
+
+  std::string body = chart.as_marks ? scale : "";  // a list of layers is longer than a screen
   for (const BarChart::Group& group : chart.groups) {
     if (chart.as_marks) {
       std::string marks = grid + level("grid", 0, 100, 50);
@@ -188,9 +190,9 @@ std::string figure_of(const BarChart& chart) {
   if (logarithmic)
     caption += survey.stacked ? " Totals are on a logarithmic scale, and divided by each phase's share."
                               : " Logarithmic scale.";
-  return figure(caption, keys_of(chart, survey),
-                fmt::format(R"(<div class="bars{}">{}<div class="bar">{}</div></div>)",
-                            chart.as_marks ? " marks" : "", body, labels_across(ticks)));
+  return figure(
+      caption, keys_of(chart, survey),
+      fmt::format(R"(<div class="bars{}">{}{}</div>)", chart.as_marks ? " marks" : "", body, scale));
 }
 
 std::string figure_of(const Plot& plot) {
@@ -207,7 +209,7 @@ std::string figure_of(const Plot& plot) {
   if (across.empty()) return "";
   const Axis x = Axis::logarithmic(across.least, across.most);
   const Axis y = Axis::logarithmic(up.least, up.most);
-  const std::vector<Axis::Tick> ticks = x.ticks(plot.x.quantity, gap_across);
+  const std::vector<Axis::Tick> ticks = x.ticks(plot.x.quantity, gap_across, plot.x.ticks);
 
   std::string frame = grid_across(ticks);
   for (const Axis::Tick& tick : y.ticks(plot.y.quantity, gap_up)) {
@@ -234,6 +236,10 @@ std::string figure_of(const Plot& plot) {
   for (const Plot::Point& point : plot.rings)
     marks += ring(x.place(point.x), 100 - y.place(point.y), point.tip);
   if (!plot.rings.empty()) keys += key(ring(50, 50), plot.ring_label);
+  if (plot.job > 0) {
+    frame += upright("guide", x.place(plot.job));
+    keys += key(upright("guide", 50), "this job");
+  }
   return figure(
       plot.caption, keys,
       fmt::format(

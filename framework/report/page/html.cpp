@@ -8,6 +8,9 @@ namespace backplane {
 namespace detail {
 namespace {
 
+// Bytes in a cell. Figures and short names stay on one line, so that a column is no wider than they are.
+constexpr std::size_t longest_unwrapped = 26;
+
 std::string table_of(const TextTable& table) {
   if (table.rows.empty()) return "";
   const auto kind = [&](std::size_t column) { return table.columns[column].words ? " class=\"words\"" : ""; };
@@ -22,7 +25,9 @@ std::string table_of(const TextTable& table) {
   for (const TextTable::Row& row : table.rows) {
     out += row.alarming ? R"(<tr class="alarming">)" : "<tr>";
     for (std::size_t i = 0; i < row.cells.size(); ++i)
-      out += fmt::format("<td{}>{}</td>", kind(i), html_text(row.cells[i]));
+      out += fmt::format("<td{}>{}</td>",
+                         row.cells[i].size() > longest_unwrapped ? " class=\"words long\"" : kind(i),
+                         html_text(row.cells[i]));
     out += "</tr>\n";
   }
   return out + "</tbody></table></div>\n";

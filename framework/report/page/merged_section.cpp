@@ -120,7 +120,7 @@ std::string meeting_conclusion(std::span<const Run> runs, const Meeting& meeting
     parts.push_back(fmt::format("{} on {} ({}{})", format_duration(cost(entry)), runs[entry.run].name,
                                 entry.label, tied ? "; too close to the first to tell apart" : ""));
   }
-  return fmt::format("{}: the least median of an iteration is {}.", meeting.title, list_in_words(parts));
+  return fmt::format("{}: at best an iteration takes {}.", meeting.title, list_in_words(parts));
 }
 
 // Over the workloads that every machine ran, for the rows that did them all.

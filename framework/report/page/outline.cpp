@@ -52,8 +52,9 @@ std::map<std::string, std::vector<const Contest*>> lists_of(const std::vector<co
   return {{"", contests}};
 }
 
-// Its sentences are the run's conclusions, and its sections the evidence.
-Section run_section(const Run& run) {
+// Its sentences are the run's conclusions, and its sections the evidence. `titled` says that the page's title
+// names its only workload.
+Section run_section(const Run& run, bool titled) {
   Section section{.title = run.name};
   const auto add_with_conclusions = [&](Section part) {
     append(section.sentences, std::exchange(part.sentences, {}));
@@ -80,7 +81,11 @@ Section run_section(const Run& run) {
     } else {
       append(section.sentences, contest_conclusion(contest),
              run.contests.size() > 1 ? contest.title + ": " : "");
-      section.add(std::move(part));
+      if (titled) {
+        section.sections = std::move(part.sections);
+      } else {
+        section.add(std::move(part));
+      }
     }
   }
   section.add(roofline_section(run));
@@ -191,12 +196,12 @@ Section outline(const Presentation& presentation) {
     append(summary.sentences, std::exchange(evidence.back().sentences, {}));
     Section& each = evidence.emplace_back(Section{.title = "Each machine"});
     for (const Run& run : runs) {
-      Section part = run_section(run);
+      Section part = run_section(run, false);
       part.look = Section::Look::folded;
       each.add(std::move(part));
     }
   } else if (!runs.empty()) {
-    Section all = run_section(runs.front());
+    Section all = run_section(runs.front(), runs.front().contests.size() == 1);
     append(summary.sentences, all.sentences);
     std::ranges::move(all.sections, std::back_inserter(evidence));
   }

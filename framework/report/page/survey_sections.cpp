@@ -90,8 +90,11 @@ std::vector<std::string> list_conclusion(std::span<const Standing> standings, st
       sums.empty()
           ? fmt::format("No backend did all {} {}workloads.", workloads, kind)
           : fmt::format("One pass over all {} {}workloads takes {}.", workloads, kind, list_in_words(sums))};
-  if (undecided > 0) wins.push_back(fmt::format("none that the data shows in {}", undecided));
-  if (standings.size() > 1) sentences.push_back(fmt::format("The fastest is {}.", list_in_words(wins)));
+
+  if (standings.size() < 2) return sentences;
+  if (!wins.empty()) sentences.push_back(fmt::format("The fastest is {}.", list_in_words(wins)));
+  if (undecided > 0)
+    sentences.push_back(fmt::format("In {} of them the data shows no single fastest.", undecided));
   return sentences;
 }
 
@@ -115,13 +118,20 @@ Section sum_section(const Run& run, std::span<const Standing> standings, std::si
   return section;
 }
 
+// The name in quotes within a layer's descriptor, if it has one.
+std::string short_title(const std::string& title) {
+  const std::size_t open = title.find('"');
+  const std::size_t close = title.rfind('"');
+  return close > open + 1 && open != std::string::npos ? title.substr(open + 1, close - open - 1) : title;
+}
+
 Section each_section(const Run& run, std::span<const Contest* const> contests) {
   Section section{.title = "Iteration cost of each", .table = cost_matrix(run, contests, {"workload", true})};
   BarChart chart{.caption = "The median time of one iteration, with the least beside it.",
                  .legend = run.labels,
                  .as_marks = true};
   for (const Contest* contest : contests) {
-    BarChart::Group& group = chart.groups.emplace_back(BarChart::Group{.label = contest->title});
+    BarChart::Group& group = chart.groups.emplace_back(BarChart::Group{.label = short_title(contest->title)});
     for (const std::size_t i : by_iteration_cost(*contest)) {
       const Result& row = contest->rows[i];
       group.bars.push_back(bar_of(row, contest->labels[i], run.colour_of(contest->labels[i]),
@@ -176,6 +186,7 @@ Section sweep_section(const Run& run, const std::string& subject, const std::str
             .x = {parameter, Quantity::count},
             .y = {"iteration"},
             .ring_label = "new winner"};
+  for (const auto& point : points) plot.x.ticks.push_back(point.first);
   for (const std::string& label : run.labels) {
     Plot::Series curve{.label = label, .colour = run.colour_of(label)};
     for (const auto& [value, contest] : points) {
