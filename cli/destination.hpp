@@ -33,9 +33,7 @@ class Destination {
   Destination& operator=(const Destination&) = delete;
   ~Destination();
 
-  /// The JSON file, if it is one.
-  [[nodiscard]] std::filesystem::path file() const { return files_.json == "-" ? "" : files_.json; }
-  /// All that are files.
+  /// Those that are files.
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
 
   /// Each writes every file that it can before it throws for one that it cannot.

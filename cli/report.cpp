@@ -6,7 +6,6 @@
 #include <backplane/baseline.hpp>
 #include <backplane/error.hpp>
 #include <backplane/formats/file.hpp>
-#include <backplane/text.hpp>
 #include <map>
 
 #include "result_tables.hpp"
@@ -61,27 +60,12 @@ std::string tables_in_words(const StoredReport& stored) {
 
 std::string changes_in_words(const StoredReport& stored, const StoredReport& baseline,
                              const Changes& changes) {
-  constexpr Table::Align left = Table::Align::left;
-  Table table({{"workload", left},
-               {"backend", left},
-               {"iteration before"},
-               {"now"},
-               {"ratio"},
-               {"init before"},
-               {"now"},
-               {"ratio"},
-               {"verdict", left}});
-  for (const Change& change : changes.rows) {
-    std::vector<std::string> cells{printable(change.workload), printable(change.label)};
-    for (const Change::Cost& cost : {change.iteration, change.init}) {
-      const auto ratio = cost.ratio();
-      cells.insert(cells.end(),
-                   {cost.before ? format_duration(*cost.before) : "-",
-                    cost.now ? format_duration(*cost.now) : "-", ratio ? format_significant(*ratio) : "-"});
-    }
-    cells.push_back(change.verdict());
-    table.add(std::move(cells));
-  }
+  std::vector<Table::Column> columns;
+  columns.reserve(Change::headings.size());
+  for (const auto& [text, words] : Change::headings)
+    columns.push_back({text, words ? Table::Align::left : Table::Align::right});
+  Table table(columns);
+  for (const Change& change : changes.rows) table.add(change.cells());
   std::string text = printable(stored.file + " against " + baseline.file) + "\n\n" + table.text() + '\n';
   for (const std::string& note : changes.notes) text += printable(note) + '\n';
   return text + printable(changes.verdict()) + '\n';

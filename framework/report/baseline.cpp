@@ -57,8 +57,9 @@ Change change_of(const Result& before, const Result& row, const std::string& lab
 }
 
 std::string full_name(const Result& row) {
-  return fmt::format("{} on {} ({}{}{})", row.workload, row.backend, detail::to_string(row.variant),
-                     row.variant.empty() ? "" : ", ", format_count(row.threads, "thread"));
+  std::string details = detail::to_string(row.variant);
+  if (row.threads > 0) details += (details.empty() ? "" : ", ") + format_count(row.threads, "thread");
+  return fmt::format("{} on {}{}", row.workload, row.backend, details.empty() ? "" : " (" + details + ")");
 }
 
 std::vector<std::string> machine_differences(const Machine& before, const Machine& now) {
@@ -106,6 +107,28 @@ std::string Change::verdict() const {
   return text;
 }
 
+const std::array<Change::Heading, 9> Change::headings{{{"workload", true},
+                                                       {"backend", true},
+                                                       {"iteration before"},
+                                                       {"now"},
+                                                       {"ratio"},
+                                                       {"init before"},
+                                                       {"now"},
+                                                       {"ratio"},
+                                                       {"verdict", true}}};
+
+std::vector<std::string> Change::cells() const {
+  std::vector<std::string> all{workload, label};
+  for (const Cost& cost : {iteration, init}) {
+    const auto ratio = cost.ratio();
+    all.insert(all.end(),
+               {cost.before ? format_duration(*cost.before) : "", cost.now ? format_duration(*cost.now) : "",
+                ratio ? format_significant(*ratio) : ""});
+  }
+  all.push_back(verdict());
+  return all;
+}
+
 bool Changes::regressed() const { return std::ranges::any_of(rows, &Change::regressed); }
 
 std::string Changes::verdict() const {
@@ -118,10 +141,11 @@ std::string Changes::verdict() const {
   const std::string all = format_count(std::ssize(rows), "row");
   if (!names.empty())
     return fmt::format("{} of {} regressed: {}.", names.size(), all, list_in_words(names, 4));
-  const auto judged = std::ranges::count_if(
-      rows, [](const Change& row) { return row.iteration.difference != Difference::unknown; });
-  if (judged == std::ssize(rows)) return fmt::format("No regression is shown in {}.", all);
-  return fmt::format("No regression is shown, but the speed of only {} of {} could be judged.", judged, all);
+  const auto untold = std::ranges::count_if(rows, [](const Change& row) {
+    return row.status_before == Status::ok && row.iteration.difference == Difference::unknown;
+  });
+  return fmt::format("No regression is shown in {}{}.", all,
+                     untold > 0 ? fmt::format(", but the speed of {} could not be judged", untold) : "");
 }
 
 Changes changes_since(const Report& baseline, const Report& report) {

@@ -160,5 +160,7 @@ def check_pages(folder, browser):
 
 with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
     # No name resolves, so the browser's own services reach nothing either.
-    chromium = playwright.chromium.launch(executable_path=BROWSER, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+    chromium = playwright.chromium.launch(
+        executable_path=BROWSER, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
+    )
     check_pages(Path(sys.argv[2] if len(sys.argv) > 2 else scratch).resolve(), chromium)

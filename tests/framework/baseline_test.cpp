@@ -91,7 +91,7 @@ TEST(Baseline, SaysWhatItCannotTell) {
   before.results[0].device = "old card";
   const Changes changes = changes_since(before, {.machine = {.processor = "new chip"}, .results = {few}});
   EXPECT_FALSE(changes.regressed());
-  EXPECT_EQ(changes.verdict(), "No regression is shown, but the speed of only 0 of 1 row could be judged.");
+  EXPECT_EQ(changes.verdict(), "No regression is shown in 1 row, but the speed of 1 could not be judged.");
   EXPECT_EQ(changes.notes, (std::vector<std::string>{"The machines differ: processor new chip, was old chip.",
                                                      "The machines differ: device new card, was old card.",
                                                      "Too few samples to tell: job on a (2 threads)."}));

@@ -1,6 +1,7 @@
 // Holding a report against an earlier one.
 #pragma once
 
+#include <array>
 #include <backplane/report.hpp>
 #include <optional>
 #include <string>
@@ -31,6 +32,14 @@ struct Change {
   [[nodiscard]] bool regressed() const;
   /// In a few words.
   [[nodiscard]] std::string verdict() const;
+
+  /// For a table: the row in words, under `headings`.
+  [[nodiscard]] std::vector<std::string> cells() const;
+  struct Heading {
+    const char* text;
+    bool words = false;  ///< as against figures
+  };
+  static const std::array<Heading, 9> headings;
 };
 
 struct Changes {

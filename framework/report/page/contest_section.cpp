@@ -124,7 +124,7 @@ double total_after(const Entrant& entrant, double iterations) {
 // Adds the plot for one kind of start to `section`, and its crossings to `points`.
 void add_curves(Section& section, Section& points, const Run& run, std::span<const Entrant> entrants,
                 const char* start) {
-  Plot plot{.caption = fmt::format("Initialization plus iterations, from the {} start.", start),
+  Plot plot{.caption = fmt::format("Initialization plus iterations, with a {} start.", start),
             .x = {"iterations", Quantity::count},
             .y = {"total time"},
             .ring_label = "break-even"};

@@ -99,26 +99,10 @@ Section baseline_section(const Run& run, const StoredReport& baseline, Sentences
                          const std::string& prefix) {
   const Changes changes = changes_since(baseline.report, run.stored->report);
   Section section{.title = fmt::format("{}Against the baseline {}", prefix, baseline.file),
-                  .sentences = changes.notes,
-                  .table = {.columns = {{"workload", true},
-                                        {"backend", true},
-                                        {"iteration before"},
-                                        {"now"},
-                                        {"ratio"},
-                                        {"init before"},
-                                        {"now"},
-                                        {"ratio"},
-                                        {"verdict", true}}}};
-  for (const Change& change : changes.rows) {
-    std::vector<std::string> cells{change.workload, change.label};
-    for (const Change::Cost& cost : {change.iteration, change.init}) {
-      const auto ratio = cost.ratio();
-      cells.insert(cells.end(), {duration_or_blank(cost.before), duration_or_blank(cost.now),
-                                 ratio ? format_significant(*ratio) : ""});
-    }
-    cells.push_back(change.verdict());
-    section.table.rows.push_back({std::move(cells), change.regressed()});
-  }
+                  .sentences = changes.notes};
+  for (const auto& [text, words] : Change::headings) section.table.columns.push_back({text, words});
+  for (const Change& change : changes.rows)
+    section.table.rows.push_back({change.cells(), change.regressed()});
   conclusions.push_back(prefix + changes.verdict());
   return section;
 }
