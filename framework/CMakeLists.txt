@@ -87,3 +87,4 @@ BACKPLANE_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 
 add_subdirectory(profiling/nvtx)
 include(report/Sources.cmake)
+include(graph/Sources.cmake)

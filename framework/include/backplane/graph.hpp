@@ -12,6 +12,10 @@
 
 namespace backplane {
 
+namespace detail {
+class Rewriter;
+}
+
 /// A tensor of one graph.
 struct Value {
   int node = -1;
@@ -170,10 +174,14 @@ class Graph {
   std::shared_ptr<const Array> evaluate(Value value);
 
  private:
+  friend class detail::Rewriter;
+  friend std::vector<Value> gradients(Graph& graph, Value loss, std::span<const Value> at);
+
   Value add(Node node);
 
   std::vector<Node> nodes_;
   std::vector<bool> constant_;
+  std::vector<bool> updated_;
   std::vector<Output> outputs_;
   std::vector<Update> updates_;
   std::string layer_;

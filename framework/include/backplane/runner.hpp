@@ -1,4 +1,4 @@
-// Running a Graph on a device. docs/networks.md says what each mode does.
+// Running a Graph on a device. docs/graphs.md says what each mode does.
 #pragma once
 
 #include <backplane/graph.hpp>

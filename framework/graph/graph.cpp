@@ -1,0 +1,193 @@
+// A graph's leaves, the nodes that only rearrange elements, and its ends.
+#include <fmt/core.h>
+
+#include <backplane/backends.hpp>
+#include <backplane/runner.hpp>
+#include <map>
+
+#include "graph/analysis.hpp"
+
+namespace backplane {
+namespace {
+
+template <class Kind>
+std::vector<Value> all_of_kind(std::span<const Node> nodes) {
+  std::vector<Value> found;
+  for (int i = 0; i < std::ssize(nodes); ++i) {
+    if (detail::is<Kind>(nodes[i])) found.push_back({i});
+  }
+  return found;
+}
+
+}  // namespace
+
+Value Graph::add(Node node) {
+  static_cast<void>(Layout::dense(node.type, node.shape));  // its bytes must be countable
+  const Value value{static_cast<int>(nodes_.size())};
+  if (node.name.empty())
+    node.name = layer_.empty() ? fmt::format("{} {}", detail::kind_of(node), value.node) : layer_;
+  constant_.push_back(!detail::is<nodes::Input, nodes::Variable>(node) &&
+                      std::ranges::all_of(node.inputs, [&](Value input) { return is_constant(input); }));
+  updated_.push_back(false);
+  nodes_.push_back(std::move(node));
+  return value;
+}
+
+const Node& Graph::operator[](Value value) const {
+  if (value.node < 0 || value.node >= std::ssize(nodes_))
+    throw InvalidInput(
+        fmt::format("the value {} is not of this graph, which has {}", value.node, nodes_.size()));
+  return nodes_[value.node];
+}
+
+bool Graph::is_constant(Value value) const {
+  static_cast<void>((*this)[value]);
+  return constant_[value.node];
+}
+
+std::vector<Value> Graph::inputs() const { return all_of_kind<nodes::Input>(nodes_); }
+
+std::vector<Value> Graph::variables() const { return all_of_kind<nodes::Variable>(nodes_); }
+
+Value Graph::input(std::string name, Type type, const Dims& shape) {
+  return add({nodes::Input{}, {}, type, shape, std::move(name)});
+}
+
+Value Graph::constant(Array values) { return constant(std::make_shared<const Array>(std::move(values))); }
+
+Value Graph::constant(std::shared_ptr<const Array> values) {
+  if (!values) throw InvalidInput("constant: the values are null");
+  const Array& array = *values;
+  return add({nodes::Constant{std::move(values)}, {}, array.type(), array.shape()});
+}
+
+Value Graph::scalar(Type type, double value) {
+  Array values(type, {});
+  fill(values.view(), value);
+  return constant(std::move(values));
+}
+
+Value Graph::variable(std::string name, Array initial) {
+  const auto values = std::make_shared<const Array>(std::move(initial));
+  return add({nodes::Variable{values}, {}, values->type(), values->shape(), std::move(name)});
+}
+
+Value Graph::reshape(Value source, const Dims& shape) {
+  const Dims from = this->shape(source);
+  if (element_count(from) != element_count(shape)) {
+    throw InvalidInput(fmt::format("reshape: {} has {} elements, and {} has {}", to_string(from),
+                                   element_count(from), to_string(shape), element_count(shape)));
+  }
+  return from == shape ? source : add({nodes::Reshape{}, {source}, type(source), shape});
+}
+
+Value Graph::permute(Value source, const Dims& order) {
+  const Dims from = shape(source);
+  Dims axes;
+  for (const std::int64_t axis : order) axes.push_back(detail::checked_axis("permute", axis, from));
+  const Dims to = Layout::dense(type(source), from).permute(axes).shape;
+  return std::ranges::is_sorted(axes) ? source : add({nodes::Permute{axes}, {source}, type(source), to});
+}
+
+Value Graph::slice(Value source, int axis, std::int64_t begin, std::int64_t count, std::int64_t step) {
+  Dims part = shape(source);
+  axis = detail::checked_axis("slice", axis, part);
+  const auto inside = [&](std::int64_t index) { return index >= 0 && index < part[axis]; };
+  std::int64_t distance = 0;
+  if (count < 0 || step == 0 ||
+      (count > 0 && (!inside(begin) || __builtin_mul_overflow(count - 1, step, &distance) ||
+                     distance >= part[axis] || !inside(begin + distance)))) {
+    throw InvalidInput(fmt::format("slice: axis {} of {} has no {} elements from {} on in steps of {}", axis,
+                                   to_string(part), count, begin, step));
+  }
+  if (count <= 1) step = 1;
+  if (count == 0) begin = 0;
+  if (count == part[axis] && step == 1) return source;
+  part[axis] = count;
+  return add({nodes::Slice{axis, begin, step}, {source}, type(source), part});
+}
+
+Value Graph::broadcast(Value source, const Dims& shape) {
+  const Dims from = this->shape(source);
+  const int added = shape.size() - from.size();
+  for (int axis = 0; axis < from.size(); ++axis) {
+    if (added < 0 || (from[axis] != 1 && from[axis] != shape[added + axis]))
+      throw InvalidInput(fmt::format("broadcast: cannot repeat {} to {}", to_string(from), to_string(shape)));
+  }
+  return from == shape ? source : add({nodes::Broadcast{}, {source}, type(source), shape});
+}
+
+Value Graph::cast(Value source, Type type) {
+  return this->type(source) == type ? source : add({nodes::Cast{}, {source}, type, shape(source)});
+}
+
+Value Graph::concat(std::span<const Value> parts, int axis) {
+  if (parts.empty()) throw InvalidInput("concat: there are no parts");
+  const Node& first = (*this)[parts[0]];
+  axis = detail::checked_axis("concat", axis, first.shape);
+  Dims whole = first.shape;
+  for (const Value value : parts.subspan(1)) {
+    const Node& part = (*this)[value];
+    Dims wanted = whole;
+    if (axis < part.shape.size()) wanted[axis] = part.shape[axis];
+    if (part.type != first.type || part.shape != wanted) {
+      throw InvalidInput(fmt::format("concat: {} {} and {} {} may differ only in the extent of axis {}",
+                                     to_string(first.type), to_string(first.shape), to_string(part.type),
+                                     to_string(part.shape), axis));
+    }
+    if (__builtin_add_overflow(whole[axis], part.shape[axis], &whole[axis]))
+      throw InvalidInput("concat: the result is too large: its extent overflows 63 bits");
+  }
+  if (parts.size() == 1) return parts[0];
+  return add({nodes::Concat{axis}, {parts.begin(), parts.end()}, first.type, whole});
+}
+
+void Graph::output(std::string name, Value value) {
+  static_cast<void>((*this)[value]);
+  outputs_.push_back({std::move(name), value});
+}
+
+void Graph::update(Value variable, Value gradient, Value schedule, const UpdateOptions& options) {
+  const Node& node = (*this)[variable];
+  if (!detail::is<nodes::Variable>(node))
+    throw InvalidInput(fmt::format("update: '{}' is not a variable", node.name));
+  if (updated_[variable.node])
+    throw InvalidInput(fmt::format("update: '{}' has one already; add the gradients instead", node.name));
+  const auto operand = [&](Value value) {
+    return Operand{.layout = Layout::dense(type(value), shape(value))};
+  };
+  UpdateOperands operands{operand(gradient), operand(schedule), operand(variable), operand(variable)};
+  if (options.optimizer == Optimizer::adam) operands.squares = operand(variable);
+  update_operation(std::move(operands), options).validate();
+  updates_.push_back(
+      {variable, gradient, schedule, options, layer_.empty() ? "update of " + node.name : layer_});
+  updated_[variable.node] = true;
+}
+
+std::shared_ptr<const Array> Graph::evaluate(Value value) {
+  if (!is_constant(value)) {
+    throw InvalidInput(fmt::format("evaluate: '{}' depends on an input or a variable", (*this)[value].name));
+  }
+  if (const auto* known = std::get_if<nodes::Constant>(&nodes_[value.node].what)) return known->values;
+
+  // Only what it needs is copied, so that the cost does not grow with the rest of the graph.
+  std::map<Value, Value> copies{{value, {}}};
+  for (auto needed = copies.end(); needed != copies.begin();) {
+    --needed;
+    for (const Value input : nodes_[needed->first.node].inputs) copies.try_emplace(input);
+  }
+  Graph part;
+  for (auto& [original, copy] : copies) {
+    Node node = nodes_[original.node];
+    for (Value& input : node.inputs) input = copies.at(input);
+    copy = part.add(std::move(node));
+  }
+  part.output("value", copies.at(value));
+  Runner runner(std::move(part), open_reference(), {.mode = Mode::eager});
+  auto values = std::make_shared<const Array>(std::move(runner.run({})[0]));
+  nodes_[value.node].what = nodes::Constant{values};
+  nodes_[value.node].inputs.clear();
+  return values;
+}
+
+}  // namespace backplane
