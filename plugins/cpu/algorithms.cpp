@@ -39,12 +39,25 @@ std::string words_for(const std::string& implementation, bool reference, Route r
   return words;
 }
 
+bool has_optimized_algorithm(const Context& context, const Problem& problem) {
+  bool found = false;
+  offer_algorithms(
+      context, problem, [](std::string_view) { return true; },
+      [&](const Algorithm& best) {
+        found = !best.reference;
+        return true;
+      });
+  return found;
+}
+
 }  // namespace
 
-void offer_algorithms(const Context& context, const Problem& problem, const plugin::Tuning& tuning,
-                      const std::function<bool(Algorithm&)>& take) {
+void offer_algorithms(const Context& context, const Problem& problem,
+                      const std::function<bool(std::string_view)>& wanted,
+                      const std::function<bool(Algorithm&)>& take) try {
+  const ThreadCount threads(context);
   if (problem.pieces.empty()) {
-    if (Algorithm only = zeros(context, problem); tuning.names(only.name)) take(only);
+    if (Algorithm only = zeros(context, problem); wanted(only.name)) take(only);
     return;
   }
   const std::vector<Route> routes = routes_for(problem);
@@ -58,7 +71,7 @@ void offer_algorithms(const Context& context, const Problem& problem, const plug
       const std::string name = route == Route::reordered ? "reordered:" + own : own;
       const bool pointless =
           route == Route::reordered && routes.size() > 1 && (reference || !lowering.reorders(implementation));
-      if (pointless || !tuning.names(name) || seen.contains(name)) return false;
+      if (pointless || !wanted(name) || seen.contains(name)) return false;
       std::optional<Program> program = lowering.program(implementation);
       if (!program) return false;
       seen.insert(name);
@@ -76,6 +89,27 @@ void offer_algorithms(const Context& context, const Problem& problem, const plug
   for (Algorithm& algorithm : last_resorts) {
     if (take(algorithm)) return;
   }
+} catch (const dnnl::error& error) {
+  if (error.status == dnnl_out_of_memory) throw std::bad_alloc();
+  plugin::decline(std::string("oneDNN ") + error.what());
+}
+
+Problem cut_for_speed(const Context& context, const Problem& problem) {
+  constexpr std::int64_t smallest_piece = 4 << 20;
+  Problem finer = problem;
+  try {
+    // The cut that came is judged only once there is another, so a small problem costs nothing here.
+    for (std::int64_t bytes = context.piece_bytes / 4; bytes >= smallest_piece; bytes /= 4) {
+      const std::size_t before = finer.pieces.size();
+      finer.cut_to(bytes);
+      if (finer.pieces.size() == before) continue;
+      if (before == problem.pieces.size() && has_optimized_algorithm(context, problem)) break;
+      if (has_optimized_algorithm(context, finer)) return finer;
+    }
+  } catch (const plugin::Error&) {  // there is no finer cut
+    return problem;
+  }
+  return problem;
 }
 
 }  // namespace backplane::cpu

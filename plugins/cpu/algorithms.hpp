@@ -23,8 +23,13 @@ struct Algorithm {
   Program program;
 };
 
-/// Offers those that `tuning` names, the most promising first, until `take` returns true.
-void offer_algorithms(const Context& context, const Problem& problem, const plugin::Tuning& tuning,
+/// Offers those whose names are `wanted`, the most promising first, until `take` returns true.
+void offer_algorithms(const Context& context, const Problem& problem,
+                      const std::function<bool(std::string_view)>& wanted,
                       const std::function<bool(Algorithm&)>& take);
+
+/// `problem`, in smaller pieces if only those get an optimized implementation: oneDNN's matrix products
+/// refuse a convolution whose scratchpad would be large.
+Problem cut_for_speed(const Context& context, const Problem& problem);
 
 }  // namespace backplane::cpu

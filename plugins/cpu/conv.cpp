@@ -50,7 +50,7 @@ class ConvPlan final : public plugin::Plan {
  public:
   ConvPlan(const Context& context, plugin::Request& request)
       : context_(context),
-        problem_(request, context.piece_bytes),
+        problem_(cut_for_speed(context, {request, context.piece_bytes})),
         tuning_(request),
         operands_(problem_.operands()),
         chosen_(first_allowed()) {}
@@ -88,24 +88,18 @@ class ConvPlan final : public plugin::Plan {
 
  private:
   // Returns the objection to the most promising of those that were passed over.
-  std::string offer_allowed(
-      const std::function<bool(Algorithm&)>& take) const {  // NOLINT(modernize-use-nodiscard)
-    const ThreadCount threads(context_);
+  std::string offer_allowed(const std::function<bool(Algorithm&)>& take) {
     std::string first;
-    try {
-      offer_algorithms(context_, problem_, tuning_, [&](Algorithm& algorithm) {
-        const std::string objection = tuning_.objection(algorithm.traits());
-        if (first.empty()) first = objection;
-        return objection.empty() && take(algorithm);
-      });
-    } catch (const dnnl::error& error) {
-      if (error.status == dnnl_out_of_memory) throw std::bad_alloc();
-      plugin::decline(std::string("oneDNN ") + error.what());
-    }
+    const auto named = [&](std::string_view name) { return tuning_.names(name); };
+    offer_algorithms(context_, problem_, named, [&](Algorithm& algorithm) {
+      const std::string objection = tuning_.objection(algorithm.traits());
+      if (first.empty()) first = objection;
+      return objection.empty() && take(algorithm);
+    });
     return first;
   }
 
-  [[nodiscard]] Algorithm first_allowed() const {
+  Algorithm first_allowed() {
     std::optional<Algorithm> found;
     const std::string objection = offer_allowed([&](Algorithm& algorithm) {
       found = std::move(algorithm);

@@ -37,6 +37,16 @@ memory::desc dense_f32(const memory::desc& like) {
   return {shape, f32, tags[shape.size() - 1]};
 }
 
+// Whether some output may have all its taps beside the inputs, or between them.
+bool may_read_only_padding(const plugin::ConvGeometry& conv, const Piece& piece) {
+  for (int axis = 0; axis < conv.spatial_rank(); ++axis) {
+    const std::int64_t reach = (conv.w.extents[axis + 2] - 1) * conv.dilation[axis];
+    if (std::max(piece.low_padding[axis], piece.high_padding[axis]) > reach) return true;
+    if (reach > 0 && conv.dilation[axis] > piece.x[axis + 1].size()) return true;
+  }
+  return false;
+}
+
 Region vector_region(const plugin::Operand& operand) { return {operand.index, 0, strided(operand)}; }
 
 // Where a primitive that wants `layout` is to write `given`.
@@ -110,7 +120,12 @@ bool Lowering::find_implementation(const Piece& piece, const Accept& accept) con
   attributes.set_post_ops(after);
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);  // the environment could loosen the default
-  return cpu::find_implementation(context_.engine, conv_.pass, describe(piece), attributes, accept);
+  const auto accept_if_sound = [&](const Implementation& implementation) {
+    if (problem_.residual && fails_with_sum(implementation, may_read_only_padding(conv_, piece)))
+      return false;
+    return accept(implementation);
+  };
+  return cpu::find_implementation(context_.engine, conv_.pass, describe(piece), attributes, accept_if_sound);
 }
 
 bool Lowering::find_implementation(const Accept& accept) const {
@@ -134,7 +149,8 @@ void Lowering::forward(Program& program, const Piece& piece, const Implementatio
   if (const auto& bias = problem_.bias)
     arguments.emplace_back(DNNL_ARG_BIAS,
                            read_as(program, vector_region(*bias), implementation.weights_desc(1)));
-  // The post-op adds what the destination holds.
+  // The post-op adds what the destination holds. A binary one would spare this copy, but is no faster in
+  // oneDNN 3, and in 2.6 loses the best kernels.
   if (const auto& residual = problem_.residual) program.copy(activations(*residual, piece.y), sums);
   program.call(implementation, std::move(arguments));
   copy_unless_same(program, sums, y);

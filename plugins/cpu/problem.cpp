@@ -118,8 +118,13 @@ Problem::Problem(plugin::Request& request, std::int64_t piece_bytes) : conv(requ
     bias = request.optional_operand("dbias");
   }
   for (const plugin::Operand& operand : operands()) require_forward_strides(operand);
+  cut_to(piece_bytes);
+}
+
+void Problem::cut_to(std::int64_t bytes) {
+  pieces.clear();
   if (conv.w.extents[0] > 0)
-    cut(conv, whole(conv.pass == ConvPass::data_gradient ? conv.x : conv.y), piece_bytes, pieces);
+    cut(conv, whole(conv.pass == ConvPass::data_gradient ? conv.x : conv.y), bytes, pieces);
 }
 
 bool Problem::leaves_gaps() const {

@@ -34,6 +34,8 @@ struct Problem {
   /// Declines what no algorithm could do.
   Problem(plugin::Request& request, std::int64_t piece_bytes);
 
+  /// Makes pieces whose x and y have at most `bytes` each. Declines if there is no such cut.
+  void cut_to(std::int64_t bytes);
   /// Whether the pieces leave elements of a gradient unwritten, which are then 0.
   [[nodiscard]] bool leaves_gaps() const;
   [[nodiscard]] std::vector<plugin::Operand> operands() const;

@@ -31,6 +31,15 @@ Properties expect_as_reference(const Job& job, const Device& device) {
   return plan;
 }
 
+void expect_each_algorithm_as_reference(Job job, const Device& device) {
+  const std::vector<Algorithm> algorithms = Workload(job).algorithms(device);
+  EXPECT_FALSE(algorithms.empty());
+  for (const Algorithm& algorithm : algorithms) {
+    job.layer.options.tuning.algorithm = algorithm.name;
+    EXPECT_EQ(expect_as_reference(job, device).at("algorithm"), algorithm.name);
+  }
+}
+
 // Processors differ in their other types.
 bool runs(const Job& job, const Device& device) {
   const Support support = Workload(job).supports(device);
@@ -43,11 +52,7 @@ TEST(Cpu, IsRightWithEveryImplementationOfEveryPass) {
   Dice dice(21);
   for (int trial = 0; trial < 60; ++trial) {
     Job job = random_conv_job(dice, passes[trial % 3]);
-    if (!runs(job, device)) continue;
-    for (const Algorithm& algorithm : Workload(job).algorithms(device)) {
-      job.layer.options.tuning.algorithm = algorithm.name;
-      EXPECT_EQ(expect_as_reference(job, device).at("algorithm"), algorithm.name);
-    }
+    if (runs(job, device)) expect_each_algorithm_as_reference(job, device);
   }
 }
 
@@ -68,10 +73,24 @@ TEST(Cpu, SkipsInputsUnderNegativePadding) {
   }
 }
 
+// Three with outputs that read only padding, and a depthwise one whose channels do not fill a vector.
+TEST(Cpu, AddsTheResidualWhereKernelsOfOneDnn2CrashOrAreWrong) {
+  const Device device = open_cpu();
+  for (const char* descriptor :
+       {"mb1ic8ih5iw30oc3oh11kh2kw1ph7", "mb2ic3id2ih4iw31oc3od4kd1kh1kw1pd0",
+        "mb1ic8ih2iw30oc16oh5kh2kw1ph3dh2", "g5mb2ic5ih6iw20oc5kh2kw3sh3sw3ph1pw2dw1"}) {
+    for (const Activation activation : {Activation::none, Activation::relu}) {
+      Job job{.layer = parse_descriptor(descriptor), .bias = true, .residual = true};
+      job.layer.options.activation = activation;
+      expect_each_algorithm_as_reference(job, device);
+    }
+  }
+}
+
 TEST(Cpu, ComputesInPiecesWhatIsTooLargeForOne) {
   const Device device = open_cpu({{"piece_bytes", Integers{6000}}});
   // Cut between images, between rows, within rows, and where a stride leaves inputs unread.
-  for (const char* descriptor : {"mb7ic3ih5oc5kh3ph1", "mb2ic16ih23iw9oc20kh3kw3sh2sw1ph1pw1dh1dw0",
+  for (const char* descriptor : {"mb13ic3ih5oc5kh3ph1", "mb2ic16ih23iw9oc20kh3kw3sh2sw1ph1pw1dh1dw0",
                                  "g4mb1ic4ih3iw150oc4kh2kw3ph1pw1", "mb1ic5iw400oc3kw2sw5"}) {
     for (const Pass pass : passes) {
       for (const auto& [type, format] :
@@ -82,10 +101,35 @@ TEST(Cpu, ComputesInPiecesWhatIsTooLargeForOne) {
                       .bias = true,
                       .residual = pass == Pass::forward,
                       .pass = pass};
-        if (type == Type::bf16 && job.layer.x[0] == 7) continue;  // which would fit
         if (runs(job, device)) {
           EXPECT_CONTAINS(expect_as_reference(job, device).at("implementation"), " pieces");
         }
+      }
+    }
+  }
+}
+
+// Nothing is allocated or run.
+TEST(Cpu, HasOptimizedCodeForTensorsOfOverTwoBillionElements) {
+  const Device device = open_cpu();
+  for (const char* descriptor :
+       {"mb1ic16ih12000oc4kh3sh4ph1", "mb1ic16ih12000oc4kh3sh2dh1", "mb70000ic32ih32oc32kh3ph1"}) {
+    const convolution::Layer layer = parse_descriptor(descriptor);
+    for (const Type type : {Type::f32, Type::bf16}) {
+      if (!runs({.layer = parse_descriptor("ic4ih8oc4kh3"), .type = type}, device)) continue;
+      const auto operand = [&](const Dims& shape) {
+        return Operand{.layout = Layout::channels_last(type, shape)};
+      };
+      const Operand x = operand(layer.x);
+      const Operand w = operand(layer.w);
+      const Operand y = operand(layer.y());
+      for (const Operation& operation : {conv_operation({.x = x, .w = w, .y = y}, layer.options),
+                                         conv_data_gradient_operation({y, w, x}, layer.options),
+                                         conv_weights_gradient_operation({x, y, w}, layer.options)}) {
+        const std::string implementation = operation.prepare(device).properties().at("implementation");
+        EXPECT_CONTAINS(implementation, " pieces");
+        EXPECT_LACKS(implementation, "reference")
+            << operation.name << ' ' << descriptor << ' ' << to_string(type);
       }
     }
   }

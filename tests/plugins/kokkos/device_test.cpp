@@ -130,6 +130,21 @@ TEST_P(Kokkos, FillsPartOfTheLastVectorOfFilters) {
   }
 }
 
+TEST_P(Kokkos, AddsAResidualOfAnyStrides) {
+  const Tensor x = Tensor::from_host(device(), std::array{1.F, 2.F, 3.F}, {1, 1, 3});
+  const Tensor w = Tensor::from_host(device(), std::array{10.F, 100.F}, {2, 1, 1});
+  EXPECT_EQ(conv(x, w, Tensor(), x.flip(2).broadcast({1, 2, 3}), {}).to_vector<float>(),
+            (std::vector<float>{13, 22, 31, 103, 202, 301}));
+}
+
+TEST_P(Kokkos, SaysWhichConvolutionsItLacks) {
+  const Tensor one = Tensor::allocate(device(), Type::f16, {1, 1, 1});
+  EXPECT_REFUSED(Unsupported, conv(one, one, {.accumulate = Type::f16}), "cannot accumulate in f16");
+  EXPECT_REFUSED(Unsupported, conv_data_gradient(one, one, one.shape()), "no gradients");
+  EXPECT_REFUSED(Unsupported, conv_weights_gradient(one, one, one.shape()), "no gradients");
+  EXPECT_REFUSED(Unsupported, conv(one, one, {.tuning = {.workspace_limit = 0}}), "workspace of 4 bytes");
+}
+
 TEST_P(Kokkos, WidensEveryHalfExactly) {
   Array halves(Type::f16, {1 << 16});
   std::uint16_t bits = 0;
