@@ -13,5 +13,5 @@ add_library(backplane_onednn INTERFACE)
 target_include_directories(backplane_onednn SYSTEM INTERFACE ${BACKPLANE_DNNL_INCLUDE_DIR})
 target_link_libraries(backplane_onednn INTERFACE ${BACKPLANE_DNNL_LIBRARY} OpenMP::OpenMP_CXX)
 
-backplane_add_plugin(cpu algorithms.cpp backend.cpp conv.cpp lowering.cpp problem.cpp program.cpp)
+backplane_add_plugin(cpu algorithms.cpp backend.cpp conv.cpp layouts.cpp lowering.cpp problem.cpp program.cpp)
 target_link_libraries(backplane-cpu PRIVATE backplane_onednn backplane_plain_loops)

@@ -24,9 +24,7 @@ std::string lack_of(bp_type type) {
 
 // Stands in for an operand during a search. These bytes are a normal number in every type.
 Bytes stand_in(const Context& context, const bp_tensor& tensor) {
-  std::int64_t last = 0;
-  for (int axis = 0; axis < tensor.rank; ++axis) last += (tensor.extents[axis] - 1) * tensor.strides[axis];
-  const std::size_t bytes = (last + 1) * plugin::element_size(tensor.type);
+  const auto bytes = static_cast<std::size_t>(reach_bytes(tensor));
   Bytes memory = context.allocate(bytes);
   std::memset(memory.get(), 0x3C, bytes);
   return memory;

@@ -1,6 +1,7 @@
 #include "lowering.hpp"
 
 #include <cstring>
+#include <string_view>
 
 namespace backplane::cpu {
 namespace {
@@ -9,59 +10,10 @@ using dnnl::memory;
 using plugin::ConvPass;
 using Tag = memory::format_tag;
 
-constexpr auto f32 = memory::data_type::f32;
-
-memory::data_type data_type(const bp_tensor& tensor) {
-  if (tensor.type == BP_F32) return f32;
-  return tensor.type == BP_F16 ? memory::data_type::f16 : memory::data_type::bf16;
-}
-
-// oneDNN gives the groups of weights an axis of their own.
-memory::desc strided(const bp_tensor& tensor, std::int64_t groups = 1) {
-  memory::dims shape(tensor.extents, tensor.extents + tensor.rank);
-  memory::dims strides(tensor.strides, tensor.strides + tensor.rank);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) strides[axis] = 1;
-  }
-  if (groups > 1) {
-    shape[0] /= groups;
-    strides.insert(strides.begin(), strides[0] * shape[0]);
-    shape.insert(shape.begin(), groups);
-  }
-  return {shape, data_type(tensor), strides};
-}
-
-memory::desc dense_f32(const memory::desc& like) {
-  constexpr std::array tags{Tag::a, Tag::ab, Tag::abc, Tag::abcd, Tag::abcde, Tag::abcdef};
-  const memory::dims shape = shape_of(like);
-  return {shape, f32, tags[shape.size() - 1]};
-}
-
-// Whether some output may have all its taps beside the inputs, or between them.
-bool may_read_only_padding(const plugin::ConvGeometry& conv, const Piece& piece) {
-  for (int axis = 0; axis < conv.spatial_rank(); ++axis) {
-    const std::int64_t reach = (conv.w.extents[axis + 2] - 1) * conv.dilation[axis];
-    if (std::max(piece.low_padding[axis], piece.high_padding[axis]) > reach) return true;
-    if (reach > 0 && conv.dilation[axis] > piece.x[axis + 1].size()) return true;
-  }
-  return false;
-}
-
-Region vector_region(const plugin::Operand& operand) { return {operand.index, 0, strided(operand)}; }
-
-// Where a primitive that wants `layout` is to write `given`.
-Region place_for(Program& program, const Region& given, const memory::desc& layout) {
-  return given.layout == layout ? given : program.temporary(layout);
-}
-
-void copy_unless_same(Program& program, const Region& from, const Region& to) {
-  if (from.base != to.base || from.offset != to.offset) program.copy(from, to);
-}
-
-Region read_as(Program& program, const Region& given, const memory::desc& layout) {
-  Region place = place_for(program, given, layout);
-  copy_unless_same(program, given, place);
-  return place;
+// Kernels that crash or are wrong with a sum post-op. The first misaligns a load (seen in 2.6 and 3.13).
+// The others fail where an output reads nothing but padding (seen in 2.6).
+bool fails_with_sum(std::string_view name, bool reads_only_padding) {
+  return name == "jit_dw:sse41" || (reads_only_padding && name.starts_with("brg"));
 }
 
 }  // namespace
@@ -76,15 +28,8 @@ bool Lowering::keeps_totals() const {
   return conv_.pass == ConvPass::weights_gradient && problem_.pieces.size() > 1;
 }
 
-Region Lowering::activations(const plugin::Operand& operand, const Box& box) const {
-  constexpr std::array channels_last{Tag::nwc, Tag::nhwc, Tag::ndhwc};
-  constexpr std::array channels_first{Tag::ncw, Tag::nchw, Tag::ncdhw};
-  const plugin::Operand part = crop(operand, box);
-  const memory::dims shape(part.extents, part.extents + part.rank);
-  const bool first = plugin::is_dense(part);
-  const bool last = plugin::is_channels_last(part) && !(first && route_ == Route::channels_first);
-  const Tag tag = (last ? channels_last : channels_first)[part.rank - 3];
-  return {part.index, part.offset, first || last ? memory::desc(shape, data_type(part), tag) : strided(part)};
+Activations Lowering::activations(const plugin::Operand& operand, const Box& box) const {
+  return {crop(operand, box), route_ == Route::channels_first, context_.piece_bytes};
 }
 
 Region Lowering::weights() const { return {conv_.w.index, 0, strided(conv_.w, conv_.groups)}; }
@@ -95,10 +40,11 @@ Region Lowering::weights_as(Program& program, const memory::desc& layout) const 
 
 ConvDescription Lowering::describe(const Piece& piece) const {
   const memory::data_type type = data_type(conv_.x);
-  const auto routed = [&](const Region& given) {
-    return route_ == Route::reordered ? memory::desc(shape_of(given.layout), type, Tag::any) : given.layout;
+  const auto routed = [&](const Activations& given) {
+    return route_ == Route::reordered ? memory::desc(shape_of(given.layout()), type, Tag::any)
+                                      : given.layout();
   };
-  const memory::data_type weights_type = keeps_totals() ? f32 : type;
+  const memory::data_type weights_type = keeps_totals() ? memory::data_type::f32 : type;
   ConvDescription conv{.x = routed(activations(conv_.x, piece.x)),
                        .w = {shape_of(weights().layout), weights_type, Tag::any},
                        .y = routed(activations(conv_.y, piece.y))};
@@ -121,9 +67,9 @@ bool Lowering::find_implementation(const Piece& piece, const Accept& accept) con
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);  // the environment could loosen the default
   const auto accept_if_sound = [&](const Implementation& implementation) {
-    if (problem_.residual && fails_with_sum(implementation, may_read_only_padding(conv_, piece)))
-      return false;
-    return accept(implementation);
+    const bool fails = problem_.residual &&
+                       fails_with_sum(implementation.impl_info_str(), may_read_only_padding(conv_, piece));
+    return !fails && accept(implementation);
   };
   return cpu::find_implementation(context_.engine, conv_.pass, describe(piece), attributes, accept_if_sound);
 }
@@ -136,14 +82,14 @@ bool Lowering::reorders(const Implementation& first) const {
   const Piece& piece = problem_.pieces.front();
   const memory::desc x = conv_.pass == ConvPass::data_gradient ? first.diff_src_desc(0) : first.src_desc(0);
   const memory::desc y = conv_.pass == ConvPass::forward ? first.dst_desc(0) : first.diff_dst_desc(0);
-  return x != activations(conv_.x, piece.x).layout || y != activations(conv_.y, piece.y).layout;
+  return x != activations(conv_.x, piece.x).layout() || y != activations(conv_.y, piece.y).layout();
 }
 
 void Lowering::forward(Program& program, const Piece& piece, const Implementation& implementation) const {
-  const Region y = activations(conv_.y, piece.y);
-  const Region sums = place_for(program, y, implementation.dst_desc(0));
+  const Activations y = activations(conv_.y, piece.y);
+  const Region sums = y.place_for(program, implementation.dst_desc(0));
   Program::Arguments arguments{
-      {DNNL_ARG_SRC, read_as(program, activations(conv_.x, piece.x), implementation.src_desc(0))},
+      {DNNL_ARG_SRC, activations(conv_.x, piece.x).read_as(program, implementation.src_desc(0))},
       {DNNL_ARG_WEIGHTS, weights_as(program, implementation.weights_desc(0))},
       {DNNL_ARG_DST, sums}};
   if (const auto& bias = problem_.bias)
@@ -151,28 +97,29 @@ void Lowering::forward(Program& program, const Piece& piece, const Implementatio
                            read_as(program, vector_region(*bias), implementation.weights_desc(1)));
   // The post-op adds what the destination holds. A binary one would spare this copy, but is no faster in
   // oneDNN 3, and in 2.6 loses the best kernels.
-  if (const auto& residual = problem_.residual) program.copy(activations(*residual, piece.y), sums);
+  if (const auto& residual = problem_.residual)
+    program.copy(activations(*residual, piece.y).read(program), sums);
   program.call(implementation, std::move(arguments));
-  copy_unless_same(program, sums, y);
+  y.write(program, sums);
 }
 
 void Lowering::data_gradient(Program& program, const Piece& piece,
                              const Implementation& implementation) const {
-  const Region dx = activations(conv_.x, piece.x);
-  const Region sums = place_for(program, dx, implementation.diff_src_desc(0));
+  const Activations dx = activations(conv_.x, piece.x);
+  const Region sums = dx.place_for(program, implementation.diff_src_desc(0));
   program.call(
       implementation,
-      {{DNNL_ARG_DIFF_DST, read_as(program, activations(conv_.y, piece.y), implementation.diff_dst_desc(0))},
+      {{DNNL_ARG_DIFF_DST, activations(conv_.y, piece.y).read_as(program, implementation.diff_dst_desc(0))},
        {DNNL_ARG_WEIGHTS, weights_as(program, implementation.weights_desc(0))},
        {DNNL_ARG_DIFF_SRC, sums}});
-  copy_unless_same(program, sums, dx);
+  dx.write(program, sums);
 }
 
 void Lowering::weights_gradient(Program& program, const Piece& piece, const Implementation& implementation,
                                 const std::optional<Totals>& totals) const {
   Program::Arguments arguments{
-      {DNNL_ARG_SRC, read_as(program, activations(conv_.x, piece.x), implementation.src_desc(0))},
-      {DNNL_ARG_DIFF_DST, read_as(program, activations(conv_.y, piece.y), implementation.diff_dst_desc(0))}};
+      {DNNL_ARG_SRC, activations(conv_.x, piece.x).read_as(program, implementation.src_desc(0))},
+      {DNNL_ARG_DIFF_DST, activations(conv_.y, piece.y).read_as(program, implementation.diff_dst_desc(0))}};
   const bool adds = &piece != &problem_.pieces.front();
   std::vector<std::pair<Region, Region>> deliveries;
   const auto output = [&](int role, const Region& result, const memory::desc& layout) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "layouts.hpp"
 #include "onednn_versions.hpp"
 #include "problem.hpp"
 #include "program.hpp"
@@ -36,7 +37,7 @@ class Lowering {
   [[nodiscard]] bool keeps_totals() const;
   [[nodiscard]] ConvDescription describe(const Piece& piece) const;
   [[nodiscard]] bool find_implementation(const Piece& piece, const Accept& accept) const;
-  [[nodiscard]] Region activations(const plugin::Operand& operand, const Box& box) const;
+  [[nodiscard]] Activations activations(const plugin::Operand& operand, const Box& box) const;
   [[nodiscard]] Region weights() const;
   [[nodiscard]] Region weights_as(Program& program, const dnnl::memory::desc& layout) const;
 

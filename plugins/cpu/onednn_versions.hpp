@@ -4,7 +4,6 @@
 #include <backplane/plugin/conv.hpp>
 #include <functional>
 #include <oneapi/dnnl/dnnl.hpp>
-#include <string_view>
 
 namespace backplane::cpu {
 
@@ -45,14 +44,6 @@ inline void append_relu(dnnl::post_ops& operations) {
 #else
   operations.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
 #endif
-}
-
-/// Whether it may crash or be wrong with a sum post-op. In oneDNN 2.6 the depthwise SSE kernel misaligns a
-/// load, and the brgemm ones fail where an output reads nothing but padding.
-inline bool fails_with_sum(const Implementation& implementation, bool reads_only_padding) {
-  const std::string_view name = implementation.impl_info_str();
-  return DNNL_VERSION_MAJOR < 3 &&
-         (name == "jit_dw:sse41" || (reads_only_padding && name.starts_with("brg")));
 }
 
 /// Returns `use` of the first implementation, which is empty if there is none. `hint` is the forward

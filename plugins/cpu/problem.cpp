@@ -101,6 +101,21 @@ plugin::Operand crop(plugin::Operand operand, const Box& box) {
   return operand;
 }
 
+bool may_read_only_padding(const ConvGeometry& conv, const Piece& piece) {
+  for (int axis = 0; axis < conv.spatial_rank(); ++axis) {
+    const std::int64_t reach = (conv.w.extents[axis + 2] - 1) * conv.dilation[axis];
+    if (std::max(piece.low_padding[axis], piece.high_padding[axis]) > reach) return true;
+    if (reach > 0 && conv.dilation[axis] > piece.x[axis + 1].size()) return true;
+  }
+  return false;
+}
+
+std::int64_t reach_bytes(const bp_tensor& tensor) {
+  std::int64_t last = 0;
+  for (int axis = 0; axis < tensor.rank; ++axis) last += (tensor.extents[axis] - 1) * tensor.strides[axis];
+  return (last + 1) * static_cast<std::int64_t>(plugin::element_size(tensor.type));
+}
+
 Problem::Problem(plugin::Request& request, std::int64_t piece_bytes) : conv(request) {
   const bp_type type = conv.x.type;
   if (type != BP_F32 && type != BP_F16 && type != BP_BF16)

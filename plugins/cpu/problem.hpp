@@ -28,6 +28,12 @@ struct Piece {
 /// The part of x or y in `box`. Its offset counts from the operand's first element.
 plugin::Operand crop(plugin::Operand operand, const Box& box);
 
+/// Whether some output may have all its taps beside the inputs, or between them.
+bool may_read_only_padding(const plugin::ConvGeometry& conv, const Piece& piece);
+
+/// From the first element to the end of the last, for positive strides and at least one element.
+std::int64_t reach_bytes(const bp_tensor& tensor);
+
 /// Any of the three passes, in pieces that oneDNN can take: it has no negative padding, and its kernels
 /// keep some offsets in 32 bits. Nearly every convolution is one piece.
 struct Problem {

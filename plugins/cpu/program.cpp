@@ -55,6 +55,10 @@ void Program::add(const Region& from, const Region& to) {
   steps_.push_back(reorder(from, to, sum));
 }
 
+void Program::copy(const Region& from, const Region& to, plugin::HostCopy loops) {
+  steps_.push_back({{}, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}, std::move(loops)});
+}
+
 void Program::zero(const plugin::Operand& operand) {
   bp_tensor repeated = operand;
   std::ranges::fill(repeated.strides, 0);
@@ -62,6 +66,7 @@ void Program::zero(const plugin::Operand& operand) {
 }
 
 void Program::compile(Step& step) const {
+  if (step.loops) return;
   step.primitive = dnnl::primitive(step.description.get());
   for (const auto& [role, region] : step.arguments) {
     const dnnl::memory& memory = step.memories.emplace_back(region.layout, context_->engine, nullptr);
@@ -89,10 +94,15 @@ void Program::run(std::vector<Step>& steps, const Operands& operands, std::byte*
   bases[in_workspace] = workspace;
   bases[in_constants] = constants_.get();
   for (Step& step : steps) {
-    for (std::size_t i = 0; i < step.arguments.size(); ++i) {
-      const Region& region = step.arguments[i].second;
-      step.memories[i].set_data_handle(bases[region.base] + region.offset);
+    const auto address = [&](std::size_t argument) {
+      const Region& region = step.arguments[argument].second;
+      return bases[region.base] + region.offset;
+    };
+    if (step.loops) {
+      (*step.loops)(address(0), address(1));
+      continue;
     }
+    for (std::size_t i = 0; i < step.memories.size(); ++i) step.memories[i].set_data_handle(address(i));
     // The C++ call would build this list anew each time.
     dnnl::error::wrap_c_api(dnnl_primitive_execute(step.primitive.get(), context_->stream.get(),
                                                    static_cast<int>(step.bound.size()), step.bound.data()),

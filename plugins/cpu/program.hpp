@@ -2,6 +2,7 @@
 
 #include <array>
 #include <backplane/plugin/copy.hpp>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -38,6 +39,8 @@ class Program {
   void call(const dnnl::primitive_desc_base& primitive, Arguments arguments);
   void copy(const Region& from, const Region& to);
   void add(const Region& from, const Region& to);
+  /// By the plugin's own loops, whatever the regions' layouts say.
+  void copy(const Region& from, const Region& to, plugin::HostCopy loops);
   /// Happens before all calls.
   void zero(const plugin::Operand& operand);
 
@@ -50,6 +53,7 @@ class Program {
   struct Step {
     dnnl::primitive_desc_base description;
     Arguments arguments;
+    std::optional<plugin::HostCopy> loops;  // in place of a primitive
     dnnl::primitive primitive;
     std::vector<dnnl::memory> memories;  // one for each argument
     std::vector<dnnl_exec_arg_t> bound;

@@ -74,7 +74,7 @@ TEST(Cpu, SkipsInputsUnderNegativePadding) {
 }
 
 // Three with outputs that read only padding, and a depthwise one whose channels do not fill a vector.
-TEST(Cpu, AddsTheResidualWhereKernelsOfOneDnn2CrashOrAreWrong) {
+TEST(Cpu, AddsTheResidualWhereKernelsOfOneDnnCrashOrAreWrong) {
   const Device device = open_cpu();
   for (const char* descriptor :
        {"mb1ic8ih5iw30oc3oh11kh2kw1ph7", "mb2ic3id2ih4iw31oc3od4kd1kh1kw1pd0",
