@@ -89,9 +89,9 @@ std::optional<double> host_operations_per_second(int threads, Type type) {
   if (!loop) return std::nullopt;
   const std::int64_t lanes = loop->bytes / size_of(type == Type::f64 ? Type::f64 : Type::f32);
   // Each thread runs for a time and not for a count, so that slow cores do not hold back fast ones.
-  return best_rate({.threads = threads, .least = 5, .budget = 100ms}, [&](int /*thread*/, int /*trial*/) {
-    constexpr std::int64_t rounds = 1 << 14;
-    const auto end = std::chrono::steady_clock::now() + 2ms;
+  return best_rate({.threads = threads, .least = 5, .budget = 150ms}, [&](int /*thread*/, int /*trial*/) {
+    constexpr std::int64_t rounds = 1 << 12;
+    const auto end = std::chrono::steady_clock::now() + 1ms;
     std::int64_t done = 0;
     for (; done == 0 || std::chrono::steady_clock::now() < end; done += rounds) loop->run(rounds);
     return static_cast<double>(2 * lanes * done);

@@ -40,16 +40,20 @@ double best_rate(const Trials& trials, const std::function<double(int thread, in
   int trial = 0;
   bool done = false;
   Clock::time_point start;
+  Clock::time_point signal;
   std::barrier meeting(trials.threads, [&]() noexcept {
     const Share all = together(shares);
     best = std::max(best, all.amount / Seconds(all.end - all.begin).count());
     if (trial++ == 0) start = all.end;
     done = trial >= trials.least && all.end - start >= trials.budget;
+    // Threads wake one by one. Were each to begin at once, a short trial would seem several percent slower.
+    signal = Clock::now() + std::chrono::microseconds(300);
   });
   const auto member = [&](int thread) {
     if (cores_at_start) sched_setaffinity(0, sizeof(cpu_set_t), &*cores_at_start);
     while (!done) {
-      const Clock::time_point begin = Clock::now();
+      Clock::time_point begin = Clock::now();
+      while (begin < signal) begin = Clock::now();
       const double amount = work(thread, trial);
       shares[thread] = {begin, Clock::now(), amount};
       meeting.arrive_and_wait();
