@@ -10,7 +10,9 @@ endif()
 backplane_add_plugin(openmp backend.cpp heat.cpp kernel.cpp problem.cpp schedule.cpp tiling.cpp
   conv/axis.cpp conv/blocking.cpp conv/correlation.cpp conv/filtering.cpp conv/kernels.cpp conv/panels.cpp
   conv/plan.cpp conv/tile_filter.cpp conv/transfer.cpp conv/weights_gradient.cpp conv/window.cpp)
-# Highway includes kernel.cpp and conv/kernels.cpp by name.
+target_sources(backplane-openmp PRIVATE layers/copy.cpp layers/elementwise.cpp layers/gather.cpp layers/kernels.cpp
+  layers/matmul.cpp layers/nest.cpp layers/pool.cpp layers/reduce.cpp layers/softmax.cpp layers/stage.cpp)
+# Highway includes kernel.cpp and each kernels.cpp by name.
 target_include_directories(backplane-openmp PRIVATE .)
 # Only Highway's assertions need its library, so an optimized plugin does not load it.
 target_link_libraries(backplane-openmp PRIVATE backplane_plain_loops OpenMP::OpenMP_CXX hwy::hwy)

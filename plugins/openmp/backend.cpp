@@ -11,6 +11,7 @@
 
 #include "conv/plan.hpp"
 #include "heat.hpp"
+#include "layers/plans.hpp"
 #include "reference/plans.hpp"
 
 namespace backplane::openmp {
@@ -21,14 +22,14 @@ class Device final : public plugin::HostDevice {
   Device(const Machine& machine, const Kernel& kernel) : machine_(machine), kernel_(kernel) {}
 
   std::unique_ptr<plugin::Plan> plan(plugin::Request& request) override {
-    if (request.name() == "copy") return std::make_unique<plugin::HostCopyPlan>(request);
     if (request.name() == "heat") return plan_heat(request, machine_, kernel_);
-    if (plugin::conv_pass(request.name())) {
-      return conv::plan(request, {.memory = this,
-                                  .instruction_set = kernel_.instruction_set,
-                                  .threads = machine_.threads,
-                                  .cache_bytes = machine_.cache_bytes});
-    }
+    const conv::Processor processor{.memory = this,
+                                    .instruction_set = kernel_.instruction_set,
+                                    .threads = machine_.threads,
+                                    .cache_bytes = machine_.cache_bytes};
+    if (plugin::conv_pass(request.name())) return conv::plan(request, processor);
+    if (auto kernel = layers::plan(request, processor)) return kernel;
+    if (request.name() == "copy") return std::make_unique<plugin::HostCopyPlan>(request);
     return reference::plan_layer(request);
   }
 

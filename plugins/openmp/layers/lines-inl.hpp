@@ -1,0 +1,137 @@
+// The kernels of reduce and softmax, which work on the rows or on the columns of a matrix.
+#if defined(BACKPLANE_OPENMP_LAYERS_LINES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef BACKPLANE_OPENMP_LAYERS_LINES_INL
+#undef BACKPLANE_OPENMP_LAYERS_LINES_INL
+#else
+#define BACKPLANE_OPENMP_LAYERS_LINES_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include "layers/floats-inl.hpp"
+#include "layers/kernels.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace backplane::openmp::HWY_NAMESPACE {
+
+using layers::Fold;
+using layers::Lines;
+using layers::Matrix;
+using layers::Shape;
+
+/// One row, a vector at a time; or a vector of columns, a row at a time.
+template <Lines Direction>
+class Line {
+ public:
+  static constexpr bool is_row = Direction == Lines::rows;
+  /// The lines that one holds.
+  static constexpr Index width = is_row ? 1 : lanes<float>;
+  static constexpr Index lines_of(Shape shape) { return is_row ? shape.rows : shape.columns; }
+
+  HWY_INLINE Line(Shape shape, Index first)
+      : first_(first),
+        columns_(is_row ? shape.columns : shape.columns - first),
+        steps_(is_row ? divide_up(shape.columns, lanes<float>) : shape.rows) {}
+
+  [[nodiscard]] Index steps() const { return steps_; }
+  [[nodiscard]] HWY_INLINE Floats read(Matrix matrix, Index step, Floats beyond) const {
+    return load_up_to(address(matrix, step), count(step), beyond);
+  }
+  HWY_INLINE void write(Floats vector, Matrix matrix, Index step) const {
+    store_up_to(vector, address(matrix, step), count(step));
+  }
+
+  /// Gives every lane the result of its whole line.
+  template <Fold Kind>
+  static HWY_INLINE Floats join(Floats partial) {
+    if constexpr (!is_row) {
+      return partial;
+    } else if constexpr (Kind == Fold::sum || Kind == Fold::squares) {
+      return hn::SumOfLanes(floats, partial);
+    } else {
+      if (!hn::AllFalse(floats, hn::IsNaN(partial))) return all(NAN);
+      return Kind == Fold::max ? hn::MaxOfLanes(floats, partial) : hn::MinOfLanes(floats, partial);
+    }
+  }
+
+  template <Fold Kind>
+  [[nodiscard]] HWY_INLINE Floats fold(Matrix matrix) const {
+    constexpr float extreme = Kind == Fold::max ? -HUGE_VALF : HUGE_VALF;
+    const Floats neutral = all(Kind == Fold::sum || Kind == Fold::squares ? 0 : extreme);
+    Floats total = neutral;
+    for (Index step = 0; step < steps_; ++step) {
+      const Floats value = read(matrix, step, neutral);
+      if constexpr (Kind == Fold::sum) total = hn::Add(total, value);
+      if constexpr (Kind == Fold::squares) total = hn::MulAdd(value, value, total);
+      if constexpr (Kind == Fold::max) total = larger(total, value);
+      if constexpr (Kind == Fold::min) total = smaller(total, value);
+    }
+    return join<Kind>(total);
+  }
+
+ private:
+  [[nodiscard]] HWY_INLINE float* address(Matrix matrix, Index step) const {
+    return is_row ? matrix.row(first_) + step * lanes<float> : matrix.row(step) + first_;
+  }
+  [[nodiscard]] HWY_INLINE Index count(Index step) const {
+    return is_row ? columns_ - step * lanes<float> : columns_;
+  }
+
+  Index first_;
+  Index columns_;
+  Index steps_;
+};
+
+template <Lines Direction, Fold Kind>
+void fold_lines(Shape shape, Matrix source, float* results) {
+  using Each = Line<Direction>;
+  const Index lines = Each::lines_of(shape);
+  for (Index i = 0; i < lines; i += Each::width)
+    store_up_to(Each(shape, i).template fold<Kind>(source), results + i, Each::is_row ? 1 : lines - i);
+}
+
+template <Lines Direction>
+inline constexpr std::array folds{&fold_lines<Direction, Fold::sum>, &fold_lines<Direction, Fold::squares>,
+                                  &fold_lines<Direction, Fold::max>, &fold_lines<Direction, Fold::min>};
+
+inline void fold_matrix(Fold fold, Lines lines, Shape shape, Matrix source, float* results) {
+  (lines == Lines::rows ? folds<Lines::rows> : folds<Lines::columns>)[static_cast<std::size_t>(fold)](
+      shape, source, results);
+}
+
+template <Lines Direction>
+void softmax_lines(bool logarithmic, Shape shape, Matrix source, Matrix result) {
+  using Each = Line<Direction>;
+  const Floats nothing = all(-HUGE_VALF);
+  for (Index i = 0; i < Each::lines_of(shape); i += Each::width) {
+    const Each line(shape, i);
+    const Floats most = line.template fold<Fold::max>(source);
+    // Kahan's sum, since a line may be of any length.
+    Floats sum = all(0);
+    Floats excess = all(0);
+    for (Index step = 0; step < line.steps(); ++step) {
+      const Floats shifted = hn::Sub(line.read(source, step, nothing), most);
+      const Floats weight = exponential(shifted);
+      line.write(logarithmic ? shifted : weight, result, step);
+      const Floats term = hn::Sub(weight, excess);
+      const Floats next = hn::Add(sum, term);
+      excess = hn::Sub(hn::Sub(next, sum), term);
+      sum = next;
+    }
+    sum = Each::template join<Fold::sum>(sum);
+    const Floats scale = logarithmic ? all(1) : hn::Div(all(1), sum);
+    const Floats shift = logarithmic ? logarithm(sum) : all(0);
+    for (Index step = 0; step < line.steps(); ++step)
+      line.write(hn::MulSub(line.read(result, step, all(0)), scale, shift), result, step);
+  }
+}
+
+inline void softmax_matrix(bool logarithmic, Lines lines, Shape shape, Matrix source, Matrix result) {
+  (lines == Lines::rows ? softmax_lines<Lines::rows> : softmax_lines<Lines::columns>)(logarithmic, shape,
+                                                                                      source, result);
+}
+
+}  // namespace backplane::openmp::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

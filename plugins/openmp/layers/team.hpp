@@ -1,0 +1,58 @@
+#pragma once
+
+#include <omp.h>
+
+#include <algorithm>
+#include <backplane/plugin/float_mode.hpp>
+#include <string>
+
+#include "conv/axis.hpp"
+#include "layers/plans.hpp"
+
+namespace backplane::openmp::layers {
+
+/// The threads of one plan. Its work is a row of items, and no bit of a result depends on who computes it.
+class Team {
+ public:
+  Team() = default;
+  /// `cost` is about that of reading or writing so many cached floats. It takes all threads or one, since
+  /// OpenMP runtimes end the threads that a smaller team leaves out.
+  Team(const Processor& processor, Index items, double cost)
+      : items_(items), threads_(threads_for(processor, cost) > 1 && items > 1 ? processor.threads : 1) {}
+
+  static Index threads_for(const Processor& processor, double cost) {
+    constexpr double worth_a_team = 1 << 16;  // which takes a few microseconds
+    return cost < worth_a_team ? 1 : processor.threads;
+  }
+
+  /// Only threads below this get items, and need scratch memory.
+  [[nodiscard]] Index size() const { return std::min(threads_, items_); }
+
+  /// Calls work(item, thread) for each item. A thread takes an unbroken stretch of them.
+  template <class Work>
+  void run(const Work& work) const {
+    const auto take_share = [&](Index thread, Index threads) {
+      const plugin::FloatMode float_mode(plugin::Subnormals::keep);
+      const conv::Range items = conv::share(thread, threads, items_);
+      for (Index item = items.first; item <= items.last(); ++item) work(item, thread);
+    };
+    if (threads_ == 1) {
+      take_share(0, 1);
+      return;
+    }
+#pragma omp parallel num_threads(threads_)
+    take_share(omp_get_thread_num(), omp_get_num_threads());
+  }
+
+  /// States the properties that all of these plans have.
+  void describe(const plugin::PlanInfo& info, const std::string& method) const {
+    info.set("implementation", method + (threads_ == 1 ? ", one thread" : ""));
+    info.set("deterministic", "yes");
+  }
+
+ private:
+  Index items_ = 0;
+  Index threads_ = 1;
+};
+
+}  // namespace backplane::openmp::layers
