@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 std::string lack_of(bp_type type) {
-  const std::string lack = "oneDNN has no such conv in " + plugin::type_name(type) + " on this processor";
+  std::string lack = "oneDNN has no such conv in " + plugin::type_name(type) + " on this processor";
 #ifdef __x86_64__
   if (type == BP_BF16) return lack + "; that needs AVX-512";
   if (type == BP_F16) return lack + "; that needs AVX512-FP16 and oneDNN 3";
