@@ -54,6 +54,8 @@ backplane_add_test(framework_tests
 set_source_files_properties(framework/conditions_test.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/framework)
 target_link_libraries(framework_tests PRIVATE test_support)
 
+add_subdirectory(framework/graph)
+
 add_subdirectory(mocks/profiled)
 backplane_add_test(profiler_tests
   framework/profiler_counters_test.cpp

@@ -11,6 +11,9 @@ struct Known {
   const Graph& graph;
   std::vector<View> views;
   std::vector<bool> window_operands;
+  std::span<const int> origins;  ///< as in Provenance
+
+  [[nodiscard]] int origin(Value value) const { return origins.empty() ? value.node : origins[value.node]; }
 };
 
 /// For a node that leaves the choice to its inputs: as the largest of them lies, and channels-last if they

@@ -61,7 +61,7 @@ struct Ending {
     for (View& average : std::span(call.outputs).subspan(1))
       program.averages.push_back(average =
                                      emitter.allocate(Lifetime::persistent, device, chosen, update.name));
-    emitter.emit(device, call, {{update.name}, update.variable.node});
+    emitter.emit(device, call, {{update.name}, known.origin(update.variable)});
     if (weights.storage == variable.storage) return {};
     if (device == 0) {
       emitter.emit(0, copy_call(weights, variable), {{update.name}});

@@ -21,7 +21,8 @@ class Lowering {
         program_(program),
         emitter_(program, mode),
         placement_(program, emitter_),
-        known_{graph, std::vector<View>(graph.nodes().size()), find_window_operands(graph)} {}
+        known_{graph, std::vector<View>(graph.nodes().size()), find_window_operands(graph),
+               provenance.origins} {}
 
   Support run() {
     const std::vector<int> uses = count_uses(graph_);
@@ -44,9 +45,6 @@ class Lowering {
  private:
   View& view(Value value) { return known_.views[value.node]; }
   [[nodiscard]] bool folded(Value value) const { return mode_ == Mode::graph && graph_.is_constant(value); }
-  [[nodiscard]] int origin(Value value) const {
-    return provenance_.origins.empty() ? value.node : provenance_.origins[value.node];
-  }
 
   View allocate(Value value, int device, const Layout& layout) {
     return emitter_.allocate(folded(value) ? Lifetime::constant : Lifetime::transient, device, layout,
@@ -54,7 +52,7 @@ class Lowering {
   }
 
   [[nodiscard]] Label label(std::span<const Value> members) const {
-    Label label{.node = origin(members.back())};
+    Label label{.node = known_.origin(members.back())};
     for (const Value member : members) {
       const auto several = provenance_.layers.find(member.node);
       for (const std::string& layer : several != provenance_.layers.end()
@@ -132,7 +130,7 @@ class Lowering {
         (last.result.storage != storage && emitter_.storage(last.result).within != storage))
       return;
     last.result = view(value);
-    last.label.node = origin(value);
+    last.label.node = known_.origin(value);
   }
 
   Support compute(int device, const Group& group) {

@@ -1,0 +1,16 @@
+backplane_add_plugin(picky picky.cpp)
+target_link_libraries(backplane-picky PRIVATE backplane_plain_loops)
+set_target_properties(backplane-picky PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+backplane_add_test(graph_tests
+  builder_test.cpp
+  fixture.cpp
+  fusion_test.cpp
+  gradients_test.cpp
+  memory_test.cpp
+  modes_test.cpp
+  runner_test.cpp
+  training_test.cpp)
+target_link_libraries(graph_tests PRIVATE test_support)
+set_source_files_properties(fixture.cpp PROPERTIES COMPILE_DEFINITIONS PICKY_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(graph_tests backplane-picky)
