@@ -78,7 +78,7 @@ struct Pooling {
 struct Kernels {
   std::array<void (*)(const Map&), functions.size()> map;
   void (*update)(const Step& step, Shape shape, const Trained& operands);
-  /// Writes a value for each line.
+  /// Writes a value for each line, to `results` that have room for whole vectors.
   void (*fold)(Fold fold, Lines lines, Shape shape, Matrix source, float* results);
   /// The result may be the source.
   void (*softmax)(bool logarithm, Lines lines, Shape shape, Matrix source, Matrix result);

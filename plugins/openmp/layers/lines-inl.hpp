@@ -19,6 +19,12 @@ using layers::Lines;
 using layers::Matrix;
 using layers::Shape;
 
+template <Fold Kind>
+HWY_INLINE Floats neutral() {
+  if constexpr (Kind == Fold::max) return all(-HUGE_VALF);
+  return all(Kind == Fold::min ? HUGE_VALF : 0);
+}
+
 /// One row, a vector at a time; or a vector of columns, a row at a time.
 template <Lines Direction>
 class Line {
@@ -55,12 +61,9 @@ class Line {
   }
 
   template <Fold Kind>
-  [[nodiscard]] HWY_INLINE Floats fold(Matrix matrix) const {
-    constexpr float extreme = Kind == Fold::max ? -HUGE_VALF : HUGE_VALF;
-    const Floats neutral = all(Kind == Fold::sum || Kind == Fold::squares ? 0 : extreme);
-    Floats total = neutral;
+  [[nodiscard]] HWY_INLINE Floats fold(Matrix matrix, Floats total) const {
     for (Index step = 0; step < steps_; ++step) {
-      const Floats value = read(matrix, step, neutral);
+      const Floats value = read(matrix, step, neutral<Kind>());
       if constexpr (Kind == Fold::sum) total = hn::Add(total, value);
       if constexpr (Kind == Fold::squares) total = hn::MulAdd(value, value, total);
       if constexpr (Kind == Fold::max) total = larger(total, value);
@@ -82,21 +85,29 @@ class Line {
   Index steps_;
 };
 
-template <Lines Direction, Fold Kind>
-void fold_lines(Shape shape, Matrix source, float* results) {
-  using Each = Line<Direction>;
-  const Index lines = Each::lines_of(shape);
-  for (Index i = 0; i < lines; i += Each::width)
-    store_up_to(Each(shape, i).template fold<Kind>(source), results + i, Each::is_row ? 1 : lines - i);
+template <Fold Kind>
+void fold_lines(Lines lines, Shape shape, Matrix source, float* results) {
+  if (lines == Lines::rows) {
+    for (Index row = 0; row < shape.rows; ++row)
+      results[row] = hn::GetLane(Line<Lines::rows>(shape, row).fold<Kind>(source, neutral<Kind>()));
+    return;
+  }
+  // A few rows at a time, which keeps to the order of memory closely enough for the prefetcher.
+  constexpr Index band = 4;
+  for (Index row = 0; row < shape.rows; row += band) {
+    const Shape part{std::min(band, shape.rows - row), shape.columns};
+    for (Index column = 0; column < shape.columns; column += lanes<float>) {
+      const Floats start = row == 0 ? neutral<Kind>() : hn::LoadU(floats, results + column);
+      hn::StoreU(Line<Lines::columns>(part, column).fold<Kind>({source.row(row), source.pitch}, start),
+                 floats, results + column);
+    }
+  }
 }
 
-template <Lines Direction>
-inline constexpr std::array folds{&fold_lines<Direction, Fold::sum>, &fold_lines<Direction, Fold::squares>,
-                                  &fold_lines<Direction, Fold::max>, &fold_lines<Direction, Fold::min>};
-
 inline void fold_matrix(Fold fold, Lines lines, Shape shape, Matrix source, float* results) {
-  (lines == Lines::rows ? folds<Lines::rows> : folds<Lines::columns>)[static_cast<std::size_t>(fold)](
-      shape, source, results);
+  static constexpr std::array folds{&fold_lines<Fold::sum>, &fold_lines<Fold::squares>,
+                                    &fold_lines<Fold::max>, &fold_lines<Fold::min>};
+  folds[static_cast<std::size_t>(fold)](lines, shape, source, results);
 }
 
 template <Lines Direction>
@@ -105,7 +116,7 @@ void softmax_lines(bool logarithmic, Shape shape, Matrix source, Matrix result) 
   const Floats nothing = all(-HUGE_VALF);
   for (Index i = 0; i < Each::lines_of(shape); i += Each::width) {
     const Each line(shape, i);
-    const Floats most = line.template fold<Fold::max>(source);
+    const Floats most = line.template fold<Fold::max>(source, nothing);
     // Kahan's sum, since a line may be of any length.
     Floats sum = all(0);
     Floats excess = all(0);

@@ -18,13 +18,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace backplane::openmp::HWY_NAMESPACE {
 
+using Windows = std::array<layers::Window, 3>;
+
 /// The inputs of one output in an image, as lines of taps.
 class Taps {
  public:
-  using Windows = std::array<layers::Window, 3>;
-
   HWY_INLINE Taps(const layers::Pooling& pooling, const layers::Image& image, const Windows& windows)
-      : first_(image.first) {
+      : first_(image.first), next_(pooling.axes[2].stride * image.strides[2]) {
 #pragma GCC unroll 3
     for (std::size_t a = 0; a < 3; ++a) {
       first_ += windows[a].first * image.strides[a];
@@ -32,57 +32,79 @@ class Taps {
     }
   }
 
-  [[nodiscard]] HWY_INLINE float* line(Index d, Index h) const {
-    return first_ + d * steps_[0] + h * steps_[1];
+  /// Of a later output on the same line.
+  [[nodiscard]] HWY_INLINE float* line(Index output, Index d, Index h) const {
+    return first_ + output * next_ + d * steps_[0] + h * steps_[1];
   }
   [[nodiscard]] HWY_INLINE Index step() const { return steps_[2]; }
 
  private:
   float* first_;
+  Index next_;
   std::array<Index, 3> steps_{};
 };
 
-/// The vectors of one output. `Flat` says that a window is one plane deep, which spares a loop.
-template <bool Flat>
+/// A vector of channels of one output. A `Side` other than 0 says that the window is that square, which
+/// unrolls the loops over its taps.
+template <Index Side>
 class PoolWindow {
  public:
-  HWY_INLINE explicit PoolWindow(const Taps::Windows& windows)
-      : depth_(Flat ? 1 : windows[0].count), height_(windows[1].count), width_(windows[2].count) {}
+  HWY_INLINE PoolWindow(const Windows& windows, Index output, Index channel, Index count)
+      : depth_(Side > 0 ? 1 : windows[0].count),
+        height_(Side > 0 ? Side : windows[1].count),
+        width_(Side > 0 ? Side : windows[2].count),
+        output_(output),
+        channel_(channel),
+        count_(count) {}
 
-  [[nodiscard]] HWY_INLINE Floats greatest(const Taps& x, Index channel, Index count) const {
+  /// Computes the output at `y`, or passes the gradient there on to dx.
+  template <bool Average, bool Gradient>
+  HWY_INLINE void apply(const Taps& x, float* y, const Taps& dx, Floats divisor) const {
+    if constexpr (!Gradient) {
+      store_up_to(Average ? hn::Div(sum(x), divisor) : greatest(x), y, count_);
+    } else if constexpr (Average) {
+      scatter<true>(hn::Div(load_up_to(y, count_), divisor), all(0), dx);
+    } else {
+      scatter<false>(load_up_to(y, count_), winner(x), dx);
+    }
+  }
+
+ private:
+  [[nodiscard]] HWY_INLINE float* tap(const Taps& taps, Index d, Index h, Index w) const {
+    return taps.line(output_, d, h) + w * taps.step() + channel_;
+  }
+
+  [[nodiscard]] HWY_INLINE Floats greatest(const Taps& x) const {
     Floats most = all(-HUGE_VALF);
     for (Index d = 0; d < depth_; ++d) {
       for (Index h = 0; h < height_; ++h) {
-        const float* const line = x.line(d, h) + channel;
-        for (Index w = 0; w < width_; ++w) most = larger(most, load_up_to(line + w * x.step(), count));
+        for (Index w = 0; w < width_; ++w) most = larger(most, load_up_to(tap(x, d, h, w), count_));
       }
     }
     return most;
   }
 
-  [[nodiscard]] HWY_INLINE Floats sum(const Taps& x, Index channel, Index count) const {
+  [[nodiscard]] HWY_INLINE Floats sum(const Taps& x) const {
     Floats total = all(0);
     for (Index d = 0; d < depth_; ++d) {
       for (Index h = 0; h < height_; ++h) {
-        const float* const line = x.line(d, h) + channel;
-        Floats part = all(0);
-        for (Index w = 0; w < width_; ++w) part = hn::Add(part, load_up_to(line + w * x.step(), count));
-        total = hn::Add(total, part);
+        Floats line = all(0);
+        for (Index w = 0; w < width_; ++w) line = hn::Add(line, load_up_to(tap(x, d, h, w), count_));
+        total = hn::Add(total, line);
       }
     }
     return total;
   }
 
-  /// The number of the first greatest tap, or of the first NaN.
-  [[nodiscard]] HWY_INLINE Floats winner(const Taps& x, Index channel, Index count) const {
+  // The number of the first greatest tap, or of the first NaN.
+  [[nodiscard]] HWY_INLINE Floats winner(const Taps& x) const {
     Floats most = all(-HUGE_VALF);
     Floats found = all(0);
     Floats number = all(0);
     for (Index d = 0; d < depth_; ++d) {
       for (Index h = 0; h < height_; ++h) {
-        const float* const line = x.line(d, h) + channel;
         for (Index w = 0; w < width_; ++w, number = hn::Add(number, all(1))) {
-          const Floats value = load_up_to(line + w * x.step(), count);
+          const Floats value = load_up_to(tap(x, d, h, w), count_);
           const auto loses = hn::Or(hn::Le(value, most), hn::IsNaN(most));
           most = hn::IfThenElse(loses, most, value);
           found = hn::IfThenElse(loses, found, number);
@@ -92,53 +114,65 @@ class PoolWindow {
     return found;
   }
 
-  /// Adds `gradient` to every tap, or to the one whose number is `chosen`.
+  // Adds `gradient` to every tap, or to the one whose number is `chosen`.
   template <bool Everywhere>
-  HWY_INLINE void scatter(Floats gradient, Floats chosen, const Taps& dx, Index channel, Index count) const {
+  HWY_INLINE void scatter(Floats gradient, Floats chosen, const Taps& dx) const {
     Floats number = all(0);
     for (Index d = 0; d < depth_; ++d) {
       for (Index h = 0; h < height_; ++h) {
-        float* const line = dx.line(d, h) + channel;
         for (Index w = 0; w < width_; ++w, number = hn::Add(number, all(1))) {
-          float* const tap = line + w * dx.step();
+          float* const sum = tap(dx, d, h, w);
           const Floats share = Everywhere ? gradient : hn::IfThenElseZero(hn::Eq(number, chosen), gradient);
-          store_up_to(hn::Add(load_up_to(tap, count), share), tap, count);
+          store_up_to(hn::Add(load_up_to(sum, count_), share), sum, count_);
         }
       }
     }
   }
 
- private:
   Index depth_;
   Index height_;
   Index width_;
+  Index output_;
+  Index channel_;
+  Index count_;
 };
 
-/// One line of outputs, whose windows on the two outer axes are given.
-template <bool Flat, bool Average, bool Gradient>
-HWY_NOINLINE void pool_line(const layers::Pooling& original, Taps::Windows windows, float* y) {
-  const layers::Pooling pooling = original;  // which no store can change
-  for (Index output = 0; output < pooling.axes[2].outputs; ++output, y += pooling.y.strides[2]) {
-    windows[2] = pooling.axes[2].window(output);
-    const PoolWindow<Flat> window(windows);
-    const Taps x(pooling, pooling.x, windows);
-    const Taps dx(pooling, Gradient ? pooling.dx : pooling.x, windows);
-    const Index taps = windows[0].divisor * windows[1].divisor * windows[2].divisor;
-    const Floats divisor = all(static_cast<float>(std::max<Index>(taps, 1)));
-    for (Index channel = 0; channel < pooling.channels; channel += lanes<float>) {
-      const Index count = pooling.channels - channel;
-      if constexpr (!Gradient) {
-        store_up_to(
-            Average ? hn::Div(window.sum(x, channel, count), divisor) : window.greatest(x, channel, count),
-            y + channel, count);
-      } else if constexpr (Average) {
-        window.template scatter<true>(hn::Div(load_up_to(y + channel, count), divisor), all(0), dx, channel,
-                                      count);
-      } else {
-        window.template scatter<false>(load_up_to(y + channel, count), window.winner(x, channel, count), dx,
-                                       channel, count);
-      }
+/// Outputs in a line whose windows have one shape. `first` has the windows of the first.
+template <Index Side, bool Average, bool Gradient>
+void pool_run(const layers::Pooling& pooling, const Windows& first, float* y, Index outputs) {
+  // Copies, which no store can change.
+  const Windows windows = first;
+  const Index channels = pooling.channels;
+  const Index y_stride = pooling.y.strides[2];
+  const Taps x(pooling, pooling.x, windows);
+  const Taps dx(pooling, Gradient ? pooling.dx : pooling.x, windows);
+  const Index taps = windows[0].divisor * windows[1].divisor * windows[2].divisor;
+  const Floats divisor = all(static_cast<float>(std::max<Index>(taps, 1)));
+  for (Index output = 0; output < outputs; ++output) {
+    for (Index channel = 0; channel < channels; channel += lanes<float>) {
+      PoolWindow<Side>(windows, output, channel, channels - channel)
+          .template apply<Average, Gradient>(x, y + output * y_stride + channel, dx, divisor);
     }
+  }
+}
+
+template <Index Side>
+inline constexpr std::array pool_runs{&pool_run<Side, false, false>, &pool_run<Side, true, false>,
+                                      &pool_run<Side, false, true>, &pool_run<Side, true, true>};
+
+/// One line of outputs, whose windows on the two outer axes are given.
+inline void pool_line(const layers::Pooling& pooling, Windows windows, float* y) {
+  const layers::PoolAxis& axis = pooling.axes[2];
+  const std::size_t kind = (pooling.dx.first ? 2 : 0) + (pooling.average ? 1 : 0);
+  for (Index output = 0; output < axis.outputs;) {
+    windows[2] = axis.window(output);
+    const Index outputs = windows[2].count == axis.taps ? axis.end_of_whole_windows() - output : 1;
+    const Index side = windows[0].count == 1 && windows[1].count == windows[2].count ? windows[2].count : 0;
+    auto run = pool_runs<0>[kind];
+    if (side == 2) run = pool_runs<2>[kind];
+    if (side == 3) run = pool_runs<3>[kind];
+    run(pooling, windows, y + output * pooling.y.strides[2], outputs);
+    output += outputs;
   }
 }
 
@@ -156,23 +190,17 @@ inline void clear_lines(const layers::Pooling& pooling, Index first, Index end) 
   }
 }
 
-template <bool Flat>
-inline constexpr std::array pool_lines{&pool_line<Flat, false, false>, &pool_line<Flat, true, false>,
-                                       &pool_line<Flat, false, true>, &pool_line<Flat, true, true>};
-
 inline void pool_image(const layers::Pooling& pooling) {
   const auto& [depth, height, width] = pooling.axes;
   const bool gradient = pooling.dx.first != nullptr;
-  const std::size_t kind = (gradient ? 2 : 0) + (pooling.average ? 1 : 0);
   Index cleared = 0;
   for (Index d = 0; d < depth.outputs; ++d) {
     for (Index h = 0; h < height.outputs; ++h) {
       if (const Index needed = (depth.end(d) - 1) * height.inputs + height.end(h);
           gradient && needed > cleared)
         clear_lines(pooling, std::exchange(cleared, needed), needed);
-      const Taps::Windows windows{depth.window(d), height.window(h)};
-      (windows[0].count == 1 ? pool_lines<true> : pool_lines<false>)[kind](
-          pooling, windows, pooling.y.first + d * pooling.y.strides[0] + h * pooling.y.strides[1]);
+      pool_line(pooling, {depth.window(d), height.window(h)},
+                pooling.y.first + d * pooling.y.strides[0] + h * pooling.y.strides[1]);
     }
   }
   if (gradient) clear_lines(pooling, cleared, depth.inputs * height.inputs);

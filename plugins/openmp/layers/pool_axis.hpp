@@ -41,6 +41,11 @@ struct PoolAxis {
             count_padding ? taps_before(padded_end) : count};
   }
 
+  /// One past the last output whose window ends inside the inputs, if there is one.
+  [[nodiscard]] Index end_of_whole_windows() const {
+    return std::min((inputs - 1 + padding - (taps - 1) * dilation) / stride + 1, outputs);
+  }
+
   /// The first input of the part that begins at this output.
   [[nodiscard]] Index origin(Index output) const { return std::clamp<Index>(start(output), 0, inputs); }
 
