@@ -6,6 +6,7 @@
 
 #include "context.hpp"
 #include "conv.hpp"
+#include "layers/plans.hpp"
 #include "reference/plans.hpp"
 
 namespace backplane::cpu {
@@ -22,6 +23,7 @@ class Device final : public plugin::HostDevice {
   }
 
   std::unique_ptr<plugin::Plan> plan(plugin::Request& request) override {
+    if (auto layer = layers::plan(context_, request)) return layer;
     if (request.name() == "copy") return std::make_unique<plugin::HostCopyPlan>(request);
     if (plugin::conv_pass(request.name())) return plan_conv(context_, request);
     return reference::plan_layer(request);

@@ -1,0 +1,24 @@
+// Operands seen with fewer axes, or laid out anew.
+#pragma once
+
+#include <backplane/plugin/request.hpp>
+#include <vector>
+
+namespace backplane::cpu::layers {
+
+/// Sorts the axes of operands of equal extents by the first one's strides, the fastest last, and joins those
+/// that continue each other in all. At least one is left.
+std::vector<plugin::Operand> merge_axes(std::vector<plugin::Operand> operands);
+
+std::int64_t count_of(const bp_tensor& tensor);
+/// With one element on each axis that it broadcasts.
+plugin::Operand without_repeats(plugin::Operand operand);
+
+/// These give f32 without gaps: the last axis fastest, or `fastest` moved behind it.
+bp_tensor dense(bp_tensor tensor);
+bp_tensor dense_along(bp_tensor tensor, int fastest);
+
+/// Whether two tensors of equal extents have one type, and the same strides where those matter.
+bool laid_alike(const bp_tensor& a, const bp_tensor& b);
+
+}  // namespace backplane::cpu::layers

@@ -1,0 +1,61 @@
+// The layers of networks at sizes that reach oneDNN's primitives.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "plugins/openmp/layer_cases.hpp"
+
+namespace backplane::tests {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+// Maxima, and gathers along the fastest axis, are a small part of any network.
+bool is_rare(const Operation& operation) {
+  if (operation.name == "gather") return operation.operands[0].layout.shape[1] == 2;
+  return operation.name == "reduce" &&
+         std::get<std::string>(operation.attributes.at("function")).find("max") != std::string::npos;
+}
+
+TEST(CpuLayers, AgreeWithTheReferenceAndKeepCommonOnesOffThePlainLoops) {
+  const Device reference = open_device("reference");
+  const Device cpu = open_device("cpu", {.threads = 3});
+  for (const Type type : {Type::f32, Type::f16, Type::bf16}) {
+    for (const LayerCase& layer : common_layers(type)) {
+      SCOPED_TRACE(layer.name());
+      const LayerCase::Outcome outcome = layer.run(cpu);
+      EXPECT_LE(layer.error(outcome, layer.run(reference)), 1) << outcome.implementation;
+      if (type != Type::f32 || is_rare(layer.operation)) continue;
+      EXPECT_THAT(outcome.implementation, Not(HasSubstr("plain loops")));
+    }
+  }
+}
+
+// The suite for all backends has too few elements to reach oneDNN.
+TEST(CpuLayers, LargeFunctionsKeepNanOrSayThatTheyDoNot) {
+  const Device cpu = open_device("cpu");
+  const Tensor nan = Tensor::allocate(cpu, Type::f32, {10000});
+  const Tensor result = Tensor::allocate(cpu, nan.layout());
+  nan.fill(NAN);
+  const Operand line{.layout = nan.layout()};
+  for (const FunctionTraits& traits : functions) {
+    const Function function = find_function(traits.name).value_or(Function::select);
+    if (compares(function) || function == Function::select || function == Function::relu_gradient) continue;
+    for (const Activation activation : {Activation::none, Activation::relu}) {
+      const Plan plan =
+          elementwise_operation(std::vector(traits.inputs, line), line, {function, {0.5, 1}, activation})
+              .prepare(cpu);
+      std::vector<Plan::Binding> tensors(traits.inputs, nan);
+      tensors.emplace_back(result);
+      plan.execute(tensors);
+      const bool rectifies = function == Function::relu || activation == Activation::relu;
+      if (rectifies && plan.properties().contains("relu_of_nan")) continue;
+      EXPECT_THAT(result.to_vector<float>(), testing::Each(testing::IsNan())) << traits.name;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace backplane::tests
