@@ -27,6 +27,15 @@ void add_up(Recipe& recipe, const Region& from, const Region& to, std::int64_t o
               {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, sums}});
 }
 
+// oneDNN adds term after term in f32, so a long sum is made a sum of sums where its length has a factor.
+std::int64_t terms_at_once(std::int64_t terms) {
+  for (std::int64_t factor = std::min<std::int64_t>(terms, 1024); factor > 1; --factor) {
+    if (terms % factor == 0) return factor;
+  }
+  require(terms < (1 << 17));
+  return terms;
+}
+
 void apply(Recipe& recipe, algorithm function, const Region& from, const Region& to, float alpha = 0) {
   recipe.call("eltwise", recipe.describer().eltwise(function, from.layout, alpha),
               {{DNNL_ARG_SRC, from}, {DNNL_ARG_DST, to}});
@@ -57,15 +66,20 @@ void write(Recipe& recipe, const plugin::Reduce& operation) {
   std::int64_t outer = count_of(source);
   std::int64_t inner = 1;
   for (int axis = source.rank - 1; axis >= 0; --axis) {
-    const std::int64_t extent = source.extents[axis];
-    outer /= extent;
-    if (output.extents[axis] == extent) {
-      inner *= extent;
+    std::int64_t left = source.extents[axis];
+    if (output.extents[axis] == left) {
+      outer /= left;
+      inner *= left;
       continue;
     }
-    const Region next =
-        outer * inner == count_of(output) ? result : recipe.temporary(matrices(outer, 1, inner));
-    add_up(recipe, std::exchange(sums, next), next, outer, extent, inner);
+    while (left > 1) {
+      const std::int64_t terms = terms_at_once(left);
+      left /= terms;
+      outer /= terms;
+      const Region next =
+          outer * inner == count_of(output) ? result : recipe.temporary(matrices(outer, 1, inner));
+      add_up(recipe, std::exchange(sums, next), next, outer, terms, inner);
+    }
   }
   const double share = static_cast<double>(count_of(output)) / static_cast<double>(count_of(source));
   if (reduction == Reduction::mean)

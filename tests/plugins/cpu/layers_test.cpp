@@ -33,6 +33,24 @@ TEST(CpuLayers, AgreeWithTheReferenceAndKeepCommonOnesOffThePlainLoops) {
   }
 }
 
+TEST(CpuLayers, AgreeWithTheReferenceOnFlippedInputs) {
+  const Device reference = open_device("reference");
+  const Device cpu = open_device("cpu");
+  for (const LayerCase& layer : flipped_layers())
+    EXPECT_LE(layer.error(layer.run(cpu), layer.run(reference)), 1) << layer.name();
+}
+
+TEST(CpuLayers, LongSumsDoNotStall) {
+  const Device cpu = open_device("cpu");
+  const Tensor tenths = Tensor::allocate(cpu, Type::f32, {1 << 22});
+  const Tensor mean = Tensor::allocate(cpu, Type::f32, {1});
+  tenths.fill(0.1);
+  reduce_operation({.layout = tenths.layout()}, {.layout = mean.layout()}, Reduction::mean)
+      .prepare(cpu)
+      .execute({tenths, mean});
+  EXPECT_NEAR(mean.to_vector<float>()[0], 0.1, 1e-5);
+}
+
 // The suite for all backends has too few elements to reach oneDNN.
 TEST(CpuLayers, LargeFunctionsKeepNanOrSayThatTheyDoNot) {
   const Device cpu = open_device("cpu");

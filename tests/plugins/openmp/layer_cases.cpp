@@ -165,7 +165,8 @@ LayerCase::Outcome LayerCase::run(const Device& device) const {
   std::vector<Tensor> memory;
   std::vector<Tensor> tensors;
   for (Operand& operand : bound.operands) {
-    tensors.push_back(memory.emplace_back(seeded(device, operand, memory.size())).view(operand.layout));
+    memory.push_back(seeded(device, operand, memory.size()));
+    tensors.push_back(memory.back().view(operand.layout, -operand.layout.reach().begin));
     if (operand.role == Role::constant) operand.data = tensors.back();
   }
   const Plan plan = bound.prepare(device);
@@ -207,5 +208,18 @@ std::string LayerCase::name() const {
 }
 
 std::vector<LayerCase> common_layers(Type type) { return Cases(type).all; }
+
+std::vector<LayerCase> flipped_layers() {
+  std::vector<LayerCase> layers = common_layers(Type::f32);
+  int turn = 0;
+  for (LayerCase& layer : layers) {
+    for (Operand& operand : layer.operation.operands) {
+      if (operand.role == Role::output || operand.name == "schedule") continue;
+      operand.layout.strides[turn++ % operand.layout.rank()] *= -1;
+      operand.alignment = size_of(operand.layout.type);
+    }
+  }
+  return layers;
+}
 
 }  // namespace backplane::tests

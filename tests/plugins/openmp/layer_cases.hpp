@@ -27,5 +27,7 @@ struct LayerCase {
 /// What convolutional networks, transformers and their training are made of, in several tiles and with
 /// ragged ends.
 std::vector<LayerCase> common_layers(Type type);
+/// The same in f32, with an axis of each input running backwards.
+std::vector<LayerCase> flipped_layers();
 
 }  // namespace backplane::tests

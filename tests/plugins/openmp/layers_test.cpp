@@ -30,11 +30,11 @@ class OpenmpLayers : public testing::TestWithParam<std::string> {
     return open_openmp(threads, cache_bytes, GetParam());
   }
 
-  static void expect_as_reference(Type type) {
+  static void expect_as_reference(const std::vector<LayerCase>& layers) {
     const Device reference = open_device("reference");
     const Device one = open(1);
     const Device three = open(3, tiny_cache);
-    for (const LayerCase& layer : common_layers(type)) {
+    for (const LayerCase& layer : layers) {
       SCOPED_TRACE(layer.name());
       const LayerCase::Outcome alone = layer.run(one);
       EXPECT_THAT(alone.implementation, Not(HasSubstr("loops")));
@@ -75,9 +75,16 @@ class OpenmpLayers : public testing::TestWithParam<std::string> {
   }
 };
 
-TEST_P(OpenmpLayers, AgreeWithTheReferenceWhateverTheThreadsInF32) { expect_as_reference(Type::f32); }
-TEST_P(OpenmpLayers, AgreeWithTheReferenceWhateverTheThreadsInF16) { expect_as_reference(Type::f16); }
-TEST_P(OpenmpLayers, AgreeWithTheReferenceWhateverTheThreadsInBf16) { expect_as_reference(Type::bf16); }
+TEST_P(OpenmpLayers, AgreeWithTheReferenceWhateverTheThreadsInF32) {
+  expect_as_reference(common_layers(Type::f32));
+}
+TEST_P(OpenmpLayers, AgreeWithTheReferenceWhateverTheThreadsInF16) {
+  expect_as_reference(common_layers(Type::f16));
+}
+TEST_P(OpenmpLayers, AgreeWithTheReferenceWhateverTheThreadsInBf16) {
+  expect_as_reference(common_layers(Type::bf16));
+}
+TEST_P(OpenmpLayers, AgreeWithTheReferenceOnFlippedInputs) { expect_as_reference(flipped_layers()); }
 
 TEST_P(OpenmpLayers, FunctionsAreWithinFourUnitsOfTheLastPlace) {
   EXPECT_LE(worst_error(Function::exp, [](double a) { return std::exp(a); }), 4);
