@@ -78,7 +78,7 @@ struct Backend final : plugin::Backend<Device> {
   }
 
   int priority(int /*index*/, std::string_view operation) noexcept override {
-    // Ahead of a vendor's library: level with oneDNN on wide layers, and faster on thin ones and gradients.
+    // Just ahead of oneDNN: level with it on wide layers, faster on thin ones, and with every type.
     if (plugin::conv_pass(operation)) return BP_PRIORITY_TUNED_CPU + 10;
     return operation == "heat" || operation == "network" || operation.empty() ? BP_PRIORITY_TUNED_CPU
                                                                               : BP_PRIORITY_CPU;
