@@ -30,7 +30,10 @@ class Sink {
   }
 
   static void launch(void* context, const char* kernel, std::int64_t begin, std::int64_t end) noexcept {
-    if (end < begin) return lost(context, 1);
+    if (end < begin) {
+      lost(context, 1);
+      return;
+    }
     self(context).subject_.log.add_launch(self(context).named(kernel), Nanoseconds(begin),
                                           Nanoseconds(end - begin));
   }

@@ -58,7 +58,10 @@ TEST_F(Trace, PutsThreadsAndDevicesOnOneTimeline) {
 }
 
 TEST_F(Trace, CutsOffScopesThatAreOpenAtItsEnds) {
-  const auto microseconds = [] { return std::chrono::steady_clock::now().time_since_epoch() / 1.0us; };
+  const auto microseconds = [] {
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now().time_since_epoch())
+        .count();
+  };
   {
     const Scope earlier("earlier");
   }

@@ -50,7 +50,9 @@ void erase_parameters(std::string& name) {
   int depth = 0;
   for (std::size_t i = name.size(); i-- > 0;) {
     depth += static_cast<int>(name[i] == ')') - static_cast<int>(name[i] == '(');
-    if (depth == 0) return name.resize(i);
+    if (depth > 0) continue;
+    name.resize(i);
+    return;
   }
 }
 

@@ -27,6 +27,7 @@ class Function {
   explicit Function(const char* name)
       : name_(name), function_(reinterpret_cast<Signature*>(find_function(name))) {}
 
+  // NOLINTBEGIN(modernize-use-nodiscard): clean-up needs no result, and many calls have no answer
   template <class... Arguments>
   CUptiResult attempt(Arguments... arguments) const {
     return function_(arguments...);
@@ -41,6 +42,7 @@ class Function {
     (*this)(&parameters);
     return parameters;
   }
+  // NOLINTEND(modernize-use-nodiscard)
 
  private:
   const char* name_;

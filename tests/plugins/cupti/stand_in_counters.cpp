@@ -42,13 +42,14 @@ void backplane::stand_in::count(const Work& work) {
   if (stage == Stage::started && work.context == 1)
     undecoded.push_back(static_cast<double>(work.nanoseconds));
   if (work.in_graph || !watched.contains(launch)) return;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  auto* context = reinterpret_cast<CUcontext>(std::uintptr_t{work.context});
   CUresult result = CUDA_SUCCESS;
   for (const CUpti_ApiCallbackSite site : {CUPTI_API_ENTER, CUPTI_API_EXIT}) {
     const CUpti_CallbackData call{.callbackSite = site,
                                   .functionReturnValue = site == CUPTI_API_EXIT ? &result : nullptr,
                                   .symbolName = work.symbol.c_str(),
-                                  .context = reinterpret_cast<CUcontext>(
-                                      std::uintptr_t{work.context})};  // NOLINT(performance-no-int-to-ptr)
+                                  .context = context};
     callback(callback_data, CUPTI_CB_DOMAIN_DRIVER_API, launch, &call);
   }
 }
