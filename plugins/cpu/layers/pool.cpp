@@ -34,9 +34,28 @@ algorithm algorithm_of(const plugin::Pool& pool) {
 
 bp_tensor channels_last(const bp_tensor& image) { return dense_along(image, 1); }
 
+// oneDNN's lanes lie along the channels. In place of a single one, a spatial axis that is not pooled will do.
+plugin::Pool with_many_channels(plugin::Pool pool) {
+  for (int axis = 2; axis < pool.x.rank && pool.x.extents[1] == 1; ++axis) {
+    if (pool.window.at(axis - 2) > 1 || pool.stride.at(axis - 2) > 1 || pool.padding.at(axis - 2) > 0 ||
+        pool.x.extents[axis] != pool.y.extents[axis]) {
+      continue;
+    }
+    const auto exchange = [axis](plugin::Operand& operand) {
+      std::swap(operand.extents[1], operand.extents[axis]);
+      std::swap(operand.strides[1], operand.strides[axis]);
+    };
+    exchange(pool.x);
+    exchange(pool.y);
+    if (pool.dx) exchange(*pool.dx);
+  }
+  return pool;
+}
+
 }  // namespace
 
-void write(Recipe& recipe, const plugin::Pool& pool) {
+void write(Recipe& recipe, const plugin::Pool& operation) {
+  const plugin::Pool pool = with_many_channels(operation);
   const auto [stride, window, gaps, low, high] = Windows(pool);
   const algorithm function = algorithm_of(pool);
   const dnnl::memory::desc x = layout_of(channels_last(pool.x));

@@ -73,7 +73,7 @@ struct Copy {
 void write(Recipe& recipe, const Copy& copy);
 void write(Recipe& recipe, const plugin::Elementwise& operation);
 void write(Recipe& recipe, const plugin::Matmul& matmul);
-void write(Recipe& recipe, const plugin::Pool& pool);
+void write(Recipe& recipe, const plugin::Pool& operation);
 void write(Recipe& recipe, const plugin::Reduce& operation);
 void write(Recipe& recipe, const plugin::Softmax& operation);
 

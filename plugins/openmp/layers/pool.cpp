@@ -14,10 +14,24 @@ using Extents = std::array<Index, 3>;
 
 Index volume(const Extents& extents) { return extents[0] * extents[1] * extents[2]; }
 
+// The batch and the channels are not pooled, and no more is a spatial axis whose windows are single elements.
+// The lanes may lie along any of them.
+bool is_pooled(const plugin::Pool& pool, int axis) {
+  return axis >= 2 && (pool.window.at(axis - 2) > 1 || pool.stride.at(axis - 2) > 1 ||
+                       pool.padding.at(axis - 2) > 0 || pool.x.extents[axis] != pool.y.extents[axis]);
+}
+
+std::size_t outermost(const std::array<PoolAxis, 3>& axes) {
+  std::size_t axis = 0;
+  while (axis + 1 < axes.size() && axes.at(axis).outputs == 1) ++axis;
+  return axis;
+}
+
 // The spatial axes that an operand lacks are the first ones.
 std::array<PoolAxis, 3> axes_of(const plugin::Pool& pool) {
   std::array<PoolAxis, 3> axes;
   for (int axis = 0; axis < pool.spatial_rank(); ++axis) {
+    if (!is_pooled(pool, axis + 2)) continue;
     axes.at(3 - pool.spatial_rank() + axis) = {
         .inputs = pool.x.extents[axis + 2],
         .outputs = pool.y.extents[axis + 2],
@@ -46,11 +60,11 @@ struct Patch {
 // What a Stage is for matrices.
 class ImageStage {
  public:
-  ImageStage(const bp_tensor& tensor, Index channel_stride, std::string_view instruction_set)
+  ImageStage(const bp_tensor& tensor, const Loop& channels, std::size_t operand,
+             std::string_view instruction_set)
       : copies_(&conv::kernels_for(instruction_set, tensor.type)),
-        channel_stride_(channel_stride),
-        in_place_(tensor.type == BP_F32 &&
-                  (channel_stride == float_bytes || tensor.extents[0] * tensor.extents[1] == 1)) {
+        channel_stride_(channels.strides.at(operand)),
+        in_place_(tensor.type == BP_F32 && (channel_stride_ == float_bytes || channels.count == 1)) {
     for (int axis = 2; axis < tensor.rank; ++axis)
       strides_.at(4 - tensor.rank + axis) = stride_of(tensor, axis);
   }
@@ -101,11 +115,11 @@ class PoolPlan final : public plugin::Plan {
         instruction_set_(processor.instruction_set),
         kernels_(kernels_for(instruction_set_)),
         axes_(axes_of(pool)),
-        banded_(3 - pool.spatial_rank()),
-        planes_(Nest({pool.x, pool.y, dx_operand_}, [](int axis) { return axis < 2; })),
-        x_(pool.x, planes_.inner().strides[0], instruction_set_),
-        y_(pool.y, planes_.inner().strides[1], instruction_set_),
-        dx_(dx_operand_, planes_.inner().strides[2], instruction_set_) {
+        banded_(outermost(axes_)),
+        planes_(Nest({pool.x, pool.y, dx_operand_}, [&](int axis) { return !is_pooled(pool, axis); })),
+        x_(pool.x, planes_.inner(), 0, instruction_set_),
+        y_(pool.y, planes_.inner(), 1, instruction_set_),
+        dx_(dx_operand_, planes_.inner(), 2, instruction_set_) {
     const double cost =
         count_of(pool.x) +
         2 * count_of(pool.y) * static_cast<double>(volume(extents_of(axes_, &PoolAxis::taps)));
@@ -190,8 +204,8 @@ class PoolPlan final : public plugin::Plan {
   std::string_view instruction_set_;
   const Kernels& kernels_;
   std::array<PoolAxis, 3> axes_;
-  std::size_t banded_;  // the outermost spatial axis
-  Stretches planes_;    // over the batch and the channels
+  std::size_t banded_;  // the outermost axis with several outputs
+  Stretches planes_;    // over the axes that are not pooled
   ImageStage x_;
   ImageStage y_;
   ImageStage dx_;

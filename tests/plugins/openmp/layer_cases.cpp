@@ -115,6 +115,13 @@ class Cases {
   }
 
   void add_pools() {
+    // Local response normalization, whose windows run over the channels of an image in either layout.
+    const PoolOptions across{
+        .pooling = Pooling::average, .window = {5, 1}, .padding = {2, 0}, .count_padding = true};
+    for (const Operand& image : {dense({2, 1, 24, 150}), strided({2, 1, 24, 150}, {3600, 1, 1, 24})}) {
+      all.push_back({pool_operation(image, image, across)});
+      all.push_back({pool_gradient_operation(image, image, image, across)});
+    }
     const Dims x{2, 20, 27, 25};
     for (const PoolOptions& options :
          {PoolOptions{Pooling::max, {2, 2}, {2, 2}}, PoolOptions{Pooling::max, {3, 3}, {2, 2}, {1, 1}},
