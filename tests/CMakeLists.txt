@@ -93,6 +93,8 @@ backplane_add_test(solver_tests
   solvers/heat/simulation_test.cpp)
 target_link_libraries(solver_tests PRIVATE test_support)
 
+add_subdirectory(solvers/network/onnx)
+
 backplane_add_test(cli_tests
   cli/conv_test.cpp
   cli/heat_test.cpp

@@ -26,6 +26,7 @@ add_library(backplane_network SHARED
   onnx/model.cpp
   onnx/operators/activations.cpp
   onnx/operators/arithmetic.cpp
+  onnx/operators/attention.cpp
   onnx/operators/constants.cpp
   onnx/operators/indexing.cpp
   onnx/operators/logic.cpp

@@ -74,7 +74,7 @@ Value Call::second_operand() {
     refuse("its inputs are {} and {}, but broadcast is not 1", to_string(shape(0)), to_string(shape(1)));
   const int after =
       attribute<std::int64_t>("axis") == nullptr ? 0 : rank(0) - axis_of(integer("axis"), rank(0)) - rank(1);
-  return spread(graph_, as_shape(graph_, input(1), joined(shape(1), Dims::filled(after, 1))), shape(0));
+  return spread(graph_, graph_.reshape(input(1), joined(shape(1), Dims::filled(after, 1))), shape(0));
 }
 
 Array Call::known(int input, Type type) {

@@ -81,24 +81,9 @@ Dims along(int axis, int rank, std::int64_t extent) {
 
 Array array_of(const Integers& values, const Dims& shape) { return {dense_view(values, shape), Type::i64}; }
 
-Value as_type(Graph& graph, Value x, Type type) { return graph.type(x) == type ? x : graph.cast(x, type); }
-
-Value as_shape(Graph& graph, Value x, const Dims& shape) {
-  return graph.shape(x) == shape ? x : graph.reshape(x, shape);
-}
-
 Value spread(Graph& graph, Value x, const Dims& shape) {
   require_fits(graph.type(x), shape);
-  return graph.shape(x) == shape ? x : graph.broadcast(x, shape);
-}
-
-Value cut(Graph& graph, Value x, int axis, std::int64_t begin, std::int64_t count, std::int64_t step) {
-  if (count == graph.shape(x)[axis] && (step == 1 || count <= 1)) return x;
-  return graph.slice(x, axis, count == 0 ? 0 : begin, count, count <= 1 ? 1 : step);
-}
-
-Value reordered(Graph& graph, Value x, const Dims& order) {
-  return order == axes_between(0, graph.shape(x).size()) ? x : graph.permute(x, order);
+  return graph.broadcast(x, shape);
 }
 
 Value widened(Graph& graph, Value x) { return size_of(graph.type(x)) == 2 ? graph.cast(x, Type::f32) : x; }

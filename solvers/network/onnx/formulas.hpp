@@ -26,12 +26,8 @@ Dims joined(Dims front, const Dims& back);
 Dims along(int axis, int rank, std::int64_t extent);
 Array array_of(const Integers& values, const Dims& shape);
 
-/// These add no node that would change nothing.
-Value as_type(Graph& graph, Value x, Type type);
-Value as_shape(Graph& graph, Value x, const Dims& shape);
+/// A broadcast that is refused if it could not be held.
 Value spread(Graph& graph, Value x, const Dims& shape);
-Value cut(Graph& graph, Value x, int axis, std::int64_t begin, std::int64_t count, std::int64_t step = 1);
-Value reordered(Graph& graph, Value x, const Dims& order);
 /// In f32, if it has a 16-bit floating-point type.
 Value widened(Graph& graph, Value x);
 /// Computed now if it is constant, so that no mode computes it in a run.

@@ -53,7 +53,7 @@ enum class Role : char {
   data = '.',
   deciding = 'd',  ///< its values decide a shape
   fixed = 'f',     ///< data that training leaves alone
-  host = 'h',      ///< data of a function that only the host has, so it may depend on no input's values
+  host = 'h',      ///< only the host can use it, so it may depend on no input's values
   shape = 's',     ///< only its shape and type are read
 };
 
@@ -83,6 +83,7 @@ const Operator* find_operator(std::string_view type);
 
 std::span<const Operator> activation_operators();
 std::span<const Operator> arithmetic_operators();
+std::span<const Operator> attention_operators();
 std::span<const Operator> constant_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> logic_operators();

@@ -73,7 +73,8 @@ Faults faults_of(const StoredNode& node, std::int64_t opset, std::set<std::strin
     const Role role = rules == nullptr ? Role::data : rules->role(i);
     if (node.inputs[i].empty() || role == Role::shape || !varying.contains(node.inputs[i])) continue;
     varying.insert(node.outputs.begin(), node.outputs.end());
-    if (role == Role::host) faults.push_back(node.type + " is supported only on constants");
+    if (role == Role::host)
+      faults.push_back(fmt::format("{} is supported only where input {} is constant", node.type, i));
   }
   if (rules == nullptr) return {fmt::format("the operator {} is not supported", node.type)};
   if (opset < rules->first_opset)
@@ -89,9 +90,10 @@ const Operator* find_operator(std::string_view type) {
   static const auto by_type = [] {
     std::map<std::string_view, const Operator*> all;
     for (const auto table :
-         {activation_operators(), arithmetic_operators(), constant_operators(), indexing_operators(),
-          logic_operators(), movement_operators(), normalization_operators(), product_operators(),
-          reduction_operators(), resize_operators(), shape_operators(), window_operators()}) {
+         {activation_operators(), arithmetic_operators(), attention_operators(), constant_operators(),
+          indexing_operators(), logic_operators(), movement_operators(), normalization_operators(),
+          product_operators(), reduction_operators(), resize_operators(), shape_operators(),
+          window_operators()}) {
       for (const Operator& entry : table) all.emplace(entry.type, &entry);
     }
     return all;

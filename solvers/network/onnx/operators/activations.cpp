@@ -39,8 +39,8 @@ void lower_clip(Call& call) {
     return;
   }
   if (call.opset() < 11) refuse("its input is {}, and must be floating point", to_string(graph.type(x)));
-  if (call.has(1)) x = graph.apply(maximum, {x, as_shape(graph, call.input(1), {})});
-  if (call.has(2)) x = graph.apply(minimum, {x, as_shape(graph, call.input(2), {})});
+  if (call.has(1)) x = graph.apply(maximum, {x, graph.reshape(call.input(1), {})});
+  if (call.has(2)) x = graph.apply(minimum, {x, graph.reshape(call.input(2), {})});
   call.give(x);
 }
 
@@ -49,7 +49,7 @@ void lower_prelu(Call& call) {
   const Value x = call.input(0);
   Value slope = call.input(1);
   if (call.opset() < 7 && call.rank(1) == 1 && call.rank(0) > 1)
-    slope = as_shape(graph, slope, along(1, call.rank(0), call.shape(1)[0]));
+    slope = graph.reshape(slope, along(1, call.rank(0), call.shape(1)[0]));
   slope = spread(graph, slope, call.shape(0));
   if (is_floating_point(graph.type(x))) {
     call.give(graph.apply(prelu, {x, slope}));
@@ -113,12 +113,13 @@ void lower_softmax(Call& call) {
   // Before opset 13, the axes from `axis` on are taken as one.
   if (call.opset() < 13)
     rows = joined(part(shape, 0, axis), {element_count(part(shape, axis, shape.size()))});
-  const Value y = graph.softmax(as_shape(graph, call.input(0), rows), {.axis = axis, .logarithm = Logarithm});
-  call.give(as_shape(graph, y, shape));
+  const Value y = graph.softmax(graph.reshape(call.input(0), rows), {.axis = axis, .logarithm = Logarithm});
+  call.give(graph.reshape(y, shape));
 }
 
 void lower_dropout(Call& call) {
-  if (call.has(2) && call.known_integer(2) != 0 && (!call.has(1) || call.known_real(1) != 0))
+  if (call.has(2) && call.known_integer(2) != 0 &&
+      (!call.has(1) || !call.is_known(1) || call.known_real(1) != 0))
     refuse("training_mode is true, which drops at random; export the model for inference");
   Graph& graph = call.graph();
   call.give(call.exact(0));

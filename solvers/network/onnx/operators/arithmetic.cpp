@@ -40,8 +40,8 @@ void lower_pow(Call& call) {
   const Value exponent = call.second_operand();
   Type wide = is_floating_point(type) ? type : Type::f64;
   if (size_of(wide) == 2 && graph.type(exponent) != wide) wide = Type::f32;
-  const Value result = graph.apply(power, {as_type(graph, base, wide), as_type(graph, exponent, wide)});
-  give_wrapped(call, as_type(graph, result, type));
+  const Value result = graph.apply(power, {graph.cast(base, wide), graph.cast(exponent, wide)});
+  give_wrapped(call, graph.cast(result, type));
 }
 
 void lower_mod(Call& call) {
@@ -55,11 +55,11 @@ void lower_mod(Call& call) {
     return;
   }
   const Type wide = is_floating_point(type) ? Type::f64 : type;
-  const Value dividend = as_type(graph, a, wide);
-  const Value divisor = as_type(graph, b, wide);
-  const Value times = as_type(graph, graph.apply(divide, {dividend, divisor}), Type::i64);
-  const Value multiple = graph.apply(multiply, {as_type(graph, times, wide), divisor});
-  call.give(as_type(graph, graph.apply(subtract, {dividend, multiple}), type));
+  const Value dividend = graph.cast(a, wide);
+  const Value divisor = graph.cast(b, wide);
+  const Value times = graph.cast(graph.apply(divide, {dividend, divisor}), Type::i64);
+  const Value multiple = graph.apply(multiply, {graph.cast(times, wide), divisor});
+  call.give(graph.cast(graph.apply(subtract, {dividend, multiple}), type));
 }
 
 void lower_abs(Call& call) { give_wrapped(call, call.graph().apply(abs, {call.input(0)})); }
@@ -90,7 +90,7 @@ void lower_round(Call& call) { call.give(rounded(call.graph(), call.input(0))); 
 
 void convert(Call& call, const Element& element) {
   Graph& graph = call.graph();
-  const Value value = as_type(graph, call.exact(0), call.computing(element.type));
+  const Value value = graph.cast(call.exact(0), call.computing(element.type));
   call.give_as(call.element(0).code == element.code ? value : wrapped(graph, value, element), element);
 }
 

@@ -1,5 +1,5 @@
 // Operators that pick elements by their position.
-#include <algorithm>
+#include <numeric>
 
 #include "network/onnx/call.hpp"
 
@@ -8,6 +8,12 @@ namespace {
 
 using enum Function;
 
+std::int64_t from_start(std::int64_t index, std::int64_t extent) {
+  if (index < -extent || index >= extent)
+    refuse("the index {} is out of range for an axis of {} elements", index, extent);
+  return index < 0 ? index + extent : index;
+}
+
 // Those that come only with a run cannot be checked here.
 void require_in_range(Graph& graph, Value indices, std::int64_t extent) {
   const Type type = graph.type(indices);
@@ -15,10 +21,7 @@ void require_in_range(Graph& graph, Value indices, std::int64_t extent) {
     refuse("its indices are {}, and must be i64 or i32", to_string(type));
   if (!graph.is_constant(indices)) return;
   const Array known = graph.evaluate(indices)->as(Type::i64);
-  for (const std::int64_t index : known.values<std::int64_t>()) {
-    if (index < -extent || index >= extent)
-      refuse("the index {} is out of range for an axis of {} elements", index, extent);
-  }
+  for (const std::int64_t index : known.values<std::int64_t>()) from_start(index, extent);
 }
 
 void lower_gather(Call& call) {
@@ -31,11 +34,10 @@ void lower_gather(Call& call) {
     return;
   }
   // One known index needs no copy.
-  const std::int64_t index = call.known_integer(1);
-  const Value row = cut(graph, call.exact(0), axis, index < 0 ? index + shape[axis] : index, 1);
+  const Value row = graph.slice(call.exact(0), axis, from_start(call.known_integer(1), shape[axis]), 1);
   const Dims result =
       joined(joined(part(shape, 0, axis), call.shape(1)), part(shape, axis + 1, shape.size()));
-  call.give(as_shape(graph, row, result));
+  call.give(graph.reshape(row, result));
 }
 
 // Picks elements of `source` by a coordinate for each of its leading axes, as one gather from those axes
@@ -49,7 +51,7 @@ Value gather_at(Graph& graph, Value source, const std::vector<Value>& coordinate
   for (int axis = 0; axis < axes; ++axis) {
     require_in_range(graph, coordinates[axis], shape[axis]);
     const auto extent = static_cast<double>(shape[axis]);
-    const Value given = as_type(graph, coordinates[axis], Type::i64);
+    const Value given = graph.cast(coordinates[axis], Type::i64);
     const Value from_end = with_literal(graph, add, given, extent);
     const Value index = graph.apply(select, {with_literal(graph, less, given, 0), from_end, given});
     const Value beyond = graph.apply(less, {literal(graph, index, extent - 1), index});
@@ -60,7 +62,7 @@ Value gather_at(Graph& graph, Value source, const std::vector<Value>& coordinate
   // A coordinate out of range gives zeros, as in Gather, and not a neighbour's element.
   flat =
       folded(graph, graph.apply(select, {outside, literal(graph, flat, static_cast<double>(count)), flat}));
-  return graph.gather(as_shape(graph, source, joined({count}, part(shape, axes, shape.size()))), flat, 0);
+  return graph.gather(graph.reshape(source, joined({count}, part(shape, axes, shape.size()))), flat, 0);
 }
 
 void lower_gather_elements(Call& call) {
@@ -90,8 +92,39 @@ void lower_gather_nd(Call& call) {
   coordinates.reserve(max_rank);
   for (int axis = 0; axis < batch_axes; ++axis) coordinates.push_back(positions(graph, places, axis));
   for (std::int64_t i = 0; i < shape[last]; ++i)
-    coordinates.push_back(as_shape(graph, cut(graph, call.exact(1), last, i, 1), places));
+    coordinates.push_back(graph.reshape(graph.slice(call.exact(1), last, i, 1), places));
   call.give(gather_at(graph, call.input(0), coordinates));
+}
+
+// With known indices, each row of the result is a known row of the data or of the updates.
+void lower_scatter_nd(Call& call) {
+  Graph& graph = call.graph();
+  const Dims shape = call.shape(0);
+  const Dims given = call.shape(1);
+  if (given.empty() || given[given.size() - 1] < 1 || given[given.size() - 1] > shape.size())
+    refuse("the indices {} do not go with the data {}", to_string(given), to_string(shape));
+  const auto axes = static_cast<int>(given[given.size() - 1]);
+  const Dims places = part(given, 0, given.size() - 1);
+  const Dims row = part(shape, axes, shape.size());
+  if (call.shape(2) != joined(places, row))
+    refuse("the updates are {}, and must be {}", to_string(call.shape(2)), to_string(joined(places, row)));
+
+  const std::int64_t rows = element_count(part(shape, 0, axes));
+  Array sources = table(Type::i64, {rows});
+  const std::span<std::int64_t> source = sources.values<std::int64_t>();
+  std::iota(source.begin(), source.end(), 0);
+  const Array indices = call.known(1, Type::i64);
+  for (std::int64_t update = 0; update < element_count(places); ++update) {
+    std::int64_t flat = 0;
+    for (int axis = 0; axis < axes; ++axis)
+      flat =
+          flat * shape[axis] + from_start(indices.values<std::int64_t>()[update * axes + axis], shape[axis]);
+    source[flat] = rows + update;
+  }
+  const std::array parts{graph.reshape(call.input(0), {rows, element_count(row)}),
+                         graph.reshape(call.input(2), {element_count(places), element_count(row)})};
+  call.give(
+      graph.reshape(graph.gather(graph.concat(parts, 0), graph.constant(std::move(sources)), 0), shape));
 }
 
 void lower_trilu(Call& call) {
@@ -100,7 +133,7 @@ void lower_trilu(Call& call) {
   if (rank < 2) refuse("its input is {}, and must have two axes or more", to_string(call.shape(0)));
   const Dims matrix = part(call.shape(0), rank - 2, rank);
   const Value diagonal = graph.apply(subtract, {positions(graph, matrix, 1), positions(graph, matrix, 0)});
-  const Value k = call.has(1) ? as_shape(graph, call.exact(1), {}) : graph.scalar(Type::i64, 0);
+  const Value k = call.has(1) ? graph.reshape(call.exact(1), {}) : graph.scalar(Type::i64, 0);
   const Value dropped =
       call.flag("upper", true) ? graph.apply(less, {diagonal, k}) : graph.apply(less, {k, diagonal});
   const Value x = call.input(0);
@@ -113,6 +146,7 @@ constexpr auto operators = std::to_array<Operator>({
     {"Gather", lower_gather, 6, {2}, "", {integer("axis")}},
     {"GatherElements", lower_gather_elements, 11, {2}, "", {integer("axis")}},
     {"GatherND", lower_gather_nd, 11, {2}, "", {integer("batch_dims").since(12)}},
+    {"ScatterND", lower_scatter_nd, 11, {3}, ".h", {text("reduction", "none").since(16)}},
     {"Trilu", lower_trilu, 14, {1, 2}, "", {flag("upper")}},
 });
 

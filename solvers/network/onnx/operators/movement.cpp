@@ -12,7 +12,7 @@ void lower_concat(Call& call) {
   parts.reserve(call.input_count());
   for (int i = 0; i < call.input_count(); ++i) parts.push_back(call.input(i));
   const int axis = axis_of(call.integer("axis"), call.rank(0));
-  call.give(parts.size() == 1 ? parts[0] : call.graph().concat(parts, axis));
+  call.give(call.graph().concat(parts, axis));
 }
 
 // The axes that a list of `count` entries is about, which are the first ones unless the node names others.
@@ -32,7 +32,7 @@ Value slice_axis(Graph& graph, Value x, int axis, std::int64_t start, std::int64
   end = std::clamp<std::int64_t>(end < 0 ? end + extent : end, forward ? 0 : -1, last);
   step = std::clamp(step, -extent, extent);
   const std::int64_t length = forward ? end - start : start - end;
-  return cut(graph, x, axis, start, length <= 0 ? 0 : (length - 1) / std::abs(step) + 1, step);
+  return graph.slice(x, axis, start, length <= 0 ? 0 : (length - 1) / std::abs(step) + 1, step);
 }
 
 void lower_slice(Call& call) {
@@ -73,7 +73,7 @@ void lower_split(Call& call) {
   }
   std::int64_t begin = 0;
   for (int i = 0; i < call.output_count(); begin += sizes[i++])
-    call.give(cut(call.graph(), call.exact(0), axis, begin, sizes[i]), i);
+    call.give(call.graph().slice(call.exact(0), axis, begin, sizes[i]), i);
 }
 
 Value pad_with_value(Graph& graph, Value x, int axis, std::int64_t low, std::int64_t high, Value filling) {
@@ -115,7 +115,7 @@ void lower_pad(Call& call) {
   const std::string_view mode = call.text("mode", "constant");
   Value x = call.input(0);
   const Value filling = call.has(2) && element_count(call.shape(2)) > 0
-                            ? as_shape(graph, call.input(2), {})
+                            ? graph.reshape(call.input(2), {})
                             : literal(graph, x, call.real("value", 0));
   for (int i = 0; i < axes.size(); ++i) {
     const auto axis = static_cast<int>(axes[i]);
@@ -125,7 +125,7 @@ void lower_pad(Call& call) {
     const std::int64_t back = std::min<std::int64_t>(pads[i + count], 0);
     const std::int64_t kept = checked_sum(extent + front, back);
     if (kept < 0) refuse("its pads remove more than the {} elements of axis {}", extent, axis);
-    x = cut(graph, x, axis, -front, kept);
+    x = graph.slice(x, axis, -front, kept);
     const std::int64_t low = pads[i] - front;
     const std::int64_t high = pads[i + count] - back;
     if (low == 0 && high == 0) continue;

@@ -38,7 +38,7 @@ void require_channels(const Call& call) {
 Value per_channel(Call& call, int input, Type type, std::int64_t count, const Dims& shape) {
   if (call.shape(input) != Dims{count})
     refuse("input {} is {}, and must be [{}]", input, to_string(call.shape(input)), count);
-  return as_shape(call.graph(), as_type(call.graph(), call.exact(input), type), shape);
+  return call.graph().reshape(call.graph().cast(call.exact(input), type), shape);
 }
 
 void lower_batch_normalization(Call& call) {
@@ -53,7 +53,7 @@ void lower_batch_normalization(Call& call) {
   const auto parameter = [&](int input) {
     if (call.flag("spatial", true))
       return per_channel(call, input, wide, channels, along(1 % rank, rank, channels));
-    return as_shape(graph, as_type(graph, call.exact(input), wide), part(shape, 1, rank));
+    return graph.reshape(graph.cast(call.exact(input), wide), part(shape, 1, rank));
   };
   Value mean = parameter(3);
   Value variance = parameter(4);
@@ -63,16 +63,15 @@ void lower_batch_normalization(Call& call) {
     const auto give_running = [&](int output, Value before, Value now) {
       const Value running =
           graph.apply(add, {scaled(graph, before, momentum), scaled(graph, now, 1 - momentum)});
-      call.give(as_type(graph, as_shape(graph, running, {channels}), graph.type(call.input(output + 2))),
-                output);
+      call.give(graph.cast(graph.reshape(running, {channels}), graph.type(call.input(output + 2))), output);
     };
     give_running(1, std::exchange(mean, batch.mean), batch.mean);
     give_running(2, std::exchange(variance, batch.variance), batch.variance);
   }
   const Value scale = graph.apply(divide, {parameter(1), deviation(call, variance)});
   const Value shift = graph.apply(subtract, {parameter(2), graph.apply(multiply, {mean, scale})});
-  const Value factor = folded(graph, as_type(graph, scale, type));
-  call.give(graph.apply(multiply_add, {x, factor, folded(graph, as_type(graph, shift, type))}));
+  const Value factor = folded(graph, graph.cast(scale, type));
+  call.give(graph.apply(multiply_add, {x, factor, folded(graph, graph.cast(shift, type))}));
 }
 
 Value standardized(Call& call, Value x, const Dims& axes) {
@@ -94,7 +93,7 @@ void lower_instance_normalization(Call& call) {
   require_channels(call);
   const Value x = call.input(0);
   const Value y = scale_and_shift(call, standardized(call, x, axes_between(2, call.rank(0))));
-  call.give(as_type(call.graph(), y, call.graph().type(x)));
+  call.give(call.graph().cast(y, call.graph().type(x)));
 }
 
 void lower_group_normalization(Call& call) {
@@ -108,7 +107,7 @@ void lower_group_normalization(Call& call) {
   Value y = standardized(call, graph.reshape(x, grouped), axes_between(2, grouped.size()));
   // Before opset 21, the scale and the bias have a value for each group.
   y = scale_and_shift(call, call.opset() < 21 ? y : graph.reshape(y, shape));
-  call.give(as_type(graph, as_shape(graph, y, shape), graph.type(x)));
+  call.give(graph.cast(graph.reshape(y, shape), graph.type(x)));
 }
 
 Dims trailing_axes(const Call& call) {
@@ -120,13 +119,13 @@ void lower_layer_normalization(Call& call) {
   const Value x = call.input(0);
   const Moments moments = moments_of(graph, widened(graph, x), trailing_axes(call));
   const Value width = deviation(call, moments.variance);
-  const Value y = as_type(graph, graph.apply(divide, {moments.centred, width}), graph.type(x));
+  const Value y = graph.cast(graph.apply(divide, {moments.centred, width}), graph.type(x));
   const Value scale = spread(graph, call.input(1), call.shape(0));
   call.give(call.has(2) ? graph.apply(multiply_add, {y, scale, spread(graph, call.input(2), call.shape(0))})
                         : graph.apply(multiply, {y, scale}));
-  if (call.wants(1)) call.give(as_type(graph, moments.mean, Type::f32), 1);
+  if (call.wants(1)) call.give(graph.cast(moments.mean, Type::f32), 1);
   if (call.wants(2))
-    call.give(as_type(graph, graph.apply(divide, {literal(graph, width, 1), width}), Type::f32), 2);
+    call.give(graph.cast(graph.apply(divide, {literal(graph, width, 1), width}), Type::f32), 2);
 }
 
 void lower_rms_normalization(Call& call) {
@@ -134,8 +133,7 @@ void lower_rms_normalization(Call& call) {
   const Value x = widened(graph, call.input(0));
   const Value width = deviation(call, mean_over(graph, graph.apply(multiply, {x, x}), trailing_axes(call)));
   const Value scale = spread(graph, call.input(1), call.shape(0));
-  call.give(
-      graph.apply(multiply, {as_type(graph, graph.apply(divide, {x, width}), graph.type(scale)), scale}));
+  call.give(graph.apply(multiply, {graph.cast(graph.apply(divide, {x, width}), graph.type(scale)), scale}));
 }
 
 void lower_lp_normalization(Call& call) {
@@ -147,7 +145,7 @@ void lower_lp_normalization(Call& call) {
                                                : graph.reduce(Reduction::sum, graph.apply(abs, {x}), axes);
   const Value divisor =
       graph.apply(select, {with_literal(graph, equal, norm, 0), literal(graph, x, 1), norm});
-  call.give(as_type(graph, graph.apply(divide, {x, divisor}), graph.type(given)));
+  call.give(graph.cast(graph.apply(divide, {x, divisor}), graph.type(given)));
 }
 
 // The mean square over neighbouring channels is an average pool that takes the channels as a spatial axis.
@@ -169,7 +167,7 @@ void lower_lrn(Call& call) {
   const Value base =
       graph.apply(affine, {graph.reshape(means, shape)}, {call.real("alpha", 1e-4F), call.real("bias", 1)});
   const Value y = graph.apply(divide, {x, with_literal(graph, power, base, call.real("beta", 0.75))});
-  call.give(as_type(graph, y, graph.type(given)));
+  call.give(graph.cast(y, graph.type(given)));
 }
 
 using namespace takes;

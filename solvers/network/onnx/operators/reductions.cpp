@@ -52,8 +52,9 @@ Value product(Graph& graph, Value x, const Dims& axes) {
     for (std::int64_t extent = graph.shape(x)[axis]; extent > 1; extent = graph.shape(x)[axis]) {
       const std::int64_t half = extent / 2;
       const Value pairs =
-          graph.apply(multiply, {cut(graph, x, axis, 0, half), cut(graph, x, axis, half, half)});
-      x = extent % 2 == 0 ? pairs : graph.concat(std::array{pairs, cut(graph, x, axis, extent - 1, 1)}, axis);
+          graph.apply(multiply, {graph.slice(x, axis, 0, half), graph.slice(x, axis, half, half)});
+      x = extent % 2 == 0 ? pairs
+                          : graph.concat(std::array{pairs, graph.slice(x, axis, extent - 1, 1)}, axis);
     }
   }
   return x;
@@ -65,7 +66,7 @@ Value without_axes_unless_kept(Call& call, Value y, const Dims& axes) {
   for (int axis = 0; axis < call.rank(0); ++axis) {
     if (std::ranges::count(axes, axis) == 0) shape.push_back(call.shape(0)[axis]);
   }
-  return as_shape(call.graph(), y, shape);
+  return call.graph().reshape(y, shape);
 }
 
 template <Reducer Reduce>
@@ -74,7 +75,7 @@ void lower_reduce(Call& call) {
   Dims axes = axes_of(call.list("axes", 1).value_or(Integers{}), call.rank(0));
   if (axes.empty() && !call.flag("noop_with_empty_axes")) axes = axes_between(0, call.rank(0));
   const Value x = call.input(0);
-  const Value y = as_type(graph, Reduce(graph, x, axes), graph.type(x));
+  const Value y = graph.cast(Reduce(graph, x, axes), graph.type(x));
   call.give(without_axes_unless_kept(call, wrapped(graph, y, call.element(0)), axes));
 }
 
@@ -87,7 +88,7 @@ void lower_arg(Call& call) {
     // -1 - x reverses the order of integers, and cannot overflow.
     x = is_floating_point(graph.type(x))
             ? scaled(graph, x, -1)
-            : graph.apply(subtract, {graph.scalar(Type::i64, -1), as_type(graph, x, Type::i64)});
+            : graph.apply(subtract, {graph.scalar(Type::i64, -1), graph.cast(x, Type::i64)});
   }
   const Value y =
       graph.reduce(call.flag("select_last_index") ? Reduction::argmax_last : Reduction::argmax, x, axes);
@@ -106,20 +107,20 @@ void lower_cum_sum(Call& call) {
   const int axis = axis_of(call.known_integer(1), call.rank(0));
   const std::int64_t extent = call.shape(0)[axis];
   const auto oriented = [&](Value x) {
-    return call.flag("reverse") ? cut(graph, x, axis, extent - 1, extent, -1) : x;
+    return call.flag("reverse") ? graph.slice(x, axis, extent - 1, extent, -1) : x;
   };
   const auto moved = [&](Value x, std::int64_t distance) {
     Dims gap = call.shape(0);
     gap[axis] = distance;
     const Value zeros = spread(graph, literal(graph, x, 0), gap);
-    return graph.concat(std::array{zeros, cut(graph, x, axis, 0, extent - distance)}, axis);
+    return graph.concat(std::array{zeros, graph.slice(x, axis, 0, extent - distance)}, axis);
   };
   const Value x = call.input(0);
   Value sums = oriented(widened(graph, x));
   if (call.flag("exclusive") && extent > 0) sums = moved(sums, 1);
   for (std::int64_t distance = 1; distance < extent; distance *= 2)
     sums = graph.apply(add, {sums, moved(sums, distance)});
-  call.give(wrapped(graph, as_type(graph, oriented(sums), graph.type(x)), call.element(0)));
+  call.give(wrapped(graph, graph.cast(oriented(sums), graph.type(x)), call.element(0)));
 }
 
 using namespace takes;

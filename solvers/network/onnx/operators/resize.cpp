@@ -134,7 +134,7 @@ Value interpolate(const Call& call, Value x, const Axis& axis, const Reals& plac
 
 Value resize_axis(const Call& call, Value x, const Axis& axis) {
   Graph& graph = call.graph();
-  if (axis.output == 0) return cut(graph, x, axis.index, 0, 0);
+  if (axis.output == 0) return graph.slice(x, axis.index, 0, 0);
   if (axis.input == 0) refuse("axis {} is empty, so it cannot grow", axis.index);
   if (axis.output == axis.input && axis.scale == 1 && axis.roi_start == 0 && axis.roi_end == 1) return x;
   const Reals places = coordinates(call, axis);

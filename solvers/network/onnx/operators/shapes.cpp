@@ -6,7 +6,7 @@
 namespace backplane::network {
 namespace {
 
-void give_reshaped(Call& call, const Dims& shape) { call.give(as_shape(call.graph(), call.exact(0), shape)); }
+void give_reshaped(Call& call, const Dims& shape) { call.give(call.graph().reshape(call.exact(0), shape)); }
 
 void lower_identity(Call& call) { call.give(call.exact(0)); }
 
@@ -106,7 +106,7 @@ void lower_transpose(Call& call) {
   Dims order = axes_between(0, call.rank(0));
   std::ranges::reverse(order);
   if (const auto* given = call.attribute<Integers>("perm")) order = axes_of(*given, call.rank(0));
-  call.give(reordered(call.graph(), call.exact(0), order));
+  call.give(call.graph().permute(call.exact(0), order));
 }
 
 void lower_expand(Call& call) {
@@ -131,10 +131,10 @@ void lower_tile(Call& call) {
     if (repeats[axis] == 1) continue;
     const std::int64_t outer = element_count(part(shape, 0, axis));
     const std::int64_t inner = element_count(part(shape, axis, shape.size()));
-    x = spread(graph, as_shape(graph, x, {outer, 1, inner}), {outer, repeats[axis], inner});
+    x = spread(graph, graph.reshape(x, {outer, 1, inner}), {outer, repeats[axis], inner});
     shape[axis] = checked_product(shape[axis], repeats[axis]);
   }
-  call.give(as_shape(graph, x, shape));
+  call.give(graph.reshape(x, shape));
 }
 
 std::int64_t block_of(const Call& call) {

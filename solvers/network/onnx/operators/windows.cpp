@@ -185,7 +185,7 @@ void lower_pool(Call& call) {
                                  .dilation = window.dilation,
                                  .ceil = call.flag("ceil_mode") && !window.same(),
                                  .count_padding = call.flag("count_include_pad")});
-  call.give(as_type(graph, y, type));
+  call.give(graph.cast(y, type));
   if (call.wants(1)) call.give_as(maximum_indices(call, window, x, graph.shape(y)), element_of(Type::i64), 1);
 }
 

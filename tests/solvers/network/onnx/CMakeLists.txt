@@ -1,0 +1,12 @@
+find_package(ZLIB REQUIRED)
+
+backplane_add_test(onnx_tests
+  checks.cpp
+  data_test.cpp
+  elementwise_test.cpp
+  files_test.cpp
+  layers_test.cpp
+  movement_test.cpp
+  refusal_test.cpp
+  specialization_test.cpp)
+target_link_libraries(onnx_tests PRIVATE test_support Backplane::network ZLIB::ZLIB)
