@@ -70,7 +70,7 @@ std::vector<bool> find_window_operands(const Graph& graph) {
   return found;
 }
 
-int channel_axis(const Node& node) { return is<nodes::Conv>(node) ? 1 : node.shape.size() - 1; }
+int channel_axis(const Node& node) { return is<nodes::Matmul>(node) ? node.shape.size() - 1 : 1; }
 
 Value before_broadcast(const Graph& graph, Value value) {
   while (is<nodes::Broadcast>(graph[value])) value = graph[value].inputs[0];

@@ -33,7 +33,7 @@ std::vector<int> count_uses(const Graph& graph);
 /// Whether each node is an operand of a convolution or a pool, or reaches one through elements alone.
 std::vector<bool> find_window_operands(const Graph& graph);
 
-/// The axis of a conv's or a matmul's result that a bias runs along.
+/// The axis that a bias runs along: the last of a matmul, and otherwise 1.
 int channel_axis(const Node& node);
 
 /// What `value` is a broadcast of, or itself.

@@ -1,6 +1,7 @@
 #include "graph/rewrite.hpp"
 
 #include <backplane/profiler.hpp>
+#include <utility>
 
 #include "graph/analysis.hpp"
 
@@ -32,7 +33,7 @@ class Rewriter {
   }
 
  private:
-  // A conv or a matmul with constant weights, and what has been folded into it.
+  // A conv, a matmul or a multiply_add with constant weights, and what has been folded into it.
   struct Linear {
     Value head;  // of the source; the other values are of the new graph
     Value x;
@@ -44,16 +45,39 @@ class Rewriter {
   [[nodiscard]] Value copy_of(Value value) const { return copies_[value.node]; }
 
   Value translate(Value value) {
-    std::optional<Linear> linear = begin_linear(value);
-    if (!linear) linear = fold(value);
+    std::optional<Linear> linear = fold(value);
+    if (!linear) linear = begin_linear(value);
     if (linear) return emit(linears_[value] = std::move(*linear));
     Node node = source_[value];
     for (Value& input : node.inputs) input = copy_of(input);
     return graph_.add(std::move(node));
   }
 
+  [[nodiscard]] bool constant_per_channel(Value operand, const Node& head) const {
+    return source_.is_constant(operand) && varies_only_along(source_, operand, channel_axis(head));
+  }
+
+  // Such an operand as one axis.
+  Value channels_of(Value operand, const Node& head) {
+    const Value values = copy_of(before_broadcast(source_, operand));
+    return graph_.broadcast(graph_.reshape(values, {element_count(graph_.shape(values))}),
+                            {head.shape[channel_axis(head)]});
+  }
+
+  // One axis as the first of `rank`.
+  Value as_column(Value values, int rank) {
+    Dims column = Dims::filled(rank, 1);
+    column[0] = graph_.shape(values)[0];
+    return graph_.reshape(values, column);
+  }
+
   std::optional<Linear> begin_linear(Value value) {
     const Node& node = source_[value];
+    if (applies(node, Function::multiply_add) && node.shape.size() > 1 &&
+        constant_per_channel(node.inputs[1], node) && constant_per_channel(node.inputs[2], node)) {
+      const Value scale = channels_of(node.inputs[1], node);
+      return Linear{value, copy_of(node.inputs[0]), scale, channels_of(node.inputs[2], node), {node.name}};
+    }
     const auto* conv = std::get_if<nodes::Conv>(&node.what);
     if (conv ? conv->options.activation != Activation::none : !is<nodes::Matmul>(node)) return std::nullopt;
     if (!source_.is_constant(node.inputs[1]) || !source_.is_constant(node.inputs.back())) return std::nullopt;
@@ -87,30 +111,21 @@ class Rewriter {
     const auto found = linears_.find(node.inputs[side]);
     if (found == linears_.end() || uses_[node.inputs[side].node] != 1) return std::nullopt;
     const Node& head = source_[found->second.head];
-    const int axis = channel_axis(head);
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      if (i != side &&
-          !(source_.is_constant(node.inputs[i]) && varies_only_along(source_, node.inputs[i], axis)))
-        return std::nullopt;
+      if (i != side && !constant_per_channel(node.inputs[i], head)) return std::nullopt;
     }
     if (found->second.layers.size() == most_folded) return std::nullopt;
 
     Linear linear = std::move(linears_.extract(found).mapped());
     if (linear.layers.back() != node.name) linear.layers.push_back(node.name);
-    const auto per_channel = [&](Value operand) {
-      const Value values = copy_of(before_broadcast(source_, operand));
-      return graph_.broadcast(graph_.reshape(values, {element_count(graph_.shape(values))}),
-                              {head.shape[axis]});
-    };
     if (scales) {
-      const Value scale = per_channel(node.inputs[1 - side]);
-      Dims column = Dims::filled(is<nodes::Conv>(head) ? head.shape.size() : 1, 1);
-      column[0] = head.shape[axis];
-      linear.weights = graph_.apply(Function::multiply, {linear.weights, graph_.reshape(scale, column)});
+      const Value scale = channels_of(node.inputs[1 - side], head);
+      const int rank = is<nodes::Conv>(head) ? head.shape.size() : 1;
+      linear.weights = graph_.apply(Function::multiply, {linear.weights, as_column(scale, rank)});
       if (linear.bias) linear.bias = graph_.apply(Function::multiply, {*linear.bias, scale});
     }
     if (!applies(node, Function::multiply)) {
-      const Value shift = per_channel(node.inputs[scales ? 2 : 1 - side]);
+      const Value shift = channels_of(node.inputs[scales ? 2 : 1 - side], head);
       linear.bias = linear.bias ? graph_.apply(Function::add, {*linear.bias, shift}) : shift;
     }
     return linear;
@@ -118,11 +133,21 @@ class Rewriter {
 
   // What was emitted for it before is left dead.
   Value emit(const Linear& linear) {
-    const auto* conv = std::get_if<nodes::Conv>(&source_[linear.head].what);
-    const Value result = conv ? graph_.conv(linear.x, linear.weights, linear.bias, conv->options)
-                              : graph_.matmul(linear.x, linear.weights);
+    const Node& head = source_[linear.head];
+    std::optional<Value> bias = linear.bias;
+    Value result;
+    if (const auto* conv = std::get_if<nodes::Conv>(&head.what)) {
+      result = graph_.conv(linear.x, linear.weights, std::exchange(bias, std::nullopt), conv->options);
+    } else if (is<nodes::Elementwise>(head) && bias) {
+      const int rank = head.shape.size() - 1;
+      result = graph_.apply(Function::multiply_add,
+                            {linear.x, as_column(linear.weights, rank), as_column(*bias, rank)});
+      bias.reset();
+    } else {
+      result = graph_.matmul(linear.x, linear.weights);
+    }
     if (linear.layers.size() > 1) provenance_.layers[result.node] = linear.layers;
-    return conv || !linear.bias ? result : graph_.apply(Function::add, {result, *linear.bias});
+    return bias ? graph_.apply(Function::add, {result, *bias}) : result;
   }
 
   // Above what any network has, and it keeps the lists of names from growing quadratically.

@@ -46,6 +46,15 @@ TEST(Fusion, FoldsMultipliesAndAddsInAnyOrderIntoConvAndMatmul) {
   }
 }
 
+TEST(Fusion, FoldsThemIntoANormalizationThatFollowsNoConv) {
+  Net net;
+  Value y = normalized(net("norm"), net.in(image));
+  y = net("scale").times(y, net.fixed({3, 1, 1}));
+  y = net("shift").plus(y, net.fixed({3, 1, 1}));
+  y = net("relu").relu(y);
+  EXPECT_EQ(entries(net, y), "norm+scale+shift+relu, end");
+}
+
 TEST(Fusion, FoldsNoScaleThatVariesOrRunsAlongAnotherAxis) {
   for (const int which : {0, 1, 2, 3}) {
     Net net;
