@@ -68,6 +68,7 @@ Executable::Executable(Program program, Mode mode)
   compute_constants();
   if (mode_ == Mode::eager) {
     std::vector<bool> kept;
+    kept.reserve(memory_.size());
     for (const Storage& storage : program_.storages) kept.push_back(storage.lifetime != Lifetime::transient);
     for (const View& view : program_.outputs) kept[view.storage] = true;
     released_ = last_uses(program_.steps, std::move(kept));
@@ -173,9 +174,9 @@ void Executable::place_in_arenas() {
 }
 
 void Executable::enqueue(std::size_t step) {
-  if (mode_ == Mode::eager) return dispatch(program_.steps[step]);
-  const Bound& bound = bound_[step];
-  if (bound.plan) {
+  if (mode_ == Mode::eager) {
+    dispatch(program_.steps[step]);
+  } else if (const Bound& bound = bound_[step]; bound.plan) {
     bound.plan->execute(bound.bindings, {.workspace = &bound.workspace});
   } else {
     copy(bound.tensors[0], bound.tensors[1]);
