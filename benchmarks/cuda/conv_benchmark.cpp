@@ -1,11 +1,9 @@
 // The cuda plugin's convolutions in f16 against cuDNN called directly, on the same buffers and stream:
 // cuda_conv_benchmark [LAYER_LIST]
-// Exits with 0 if all targets are met, 1 if one is missed or an answer is wrong, and 2 without a card.
 #include <array>
 #include <backplane/backplane.hpp>
 #include <backplane/convolution/layer.hpp>
 #include <cstdio>
-#include <exception>
 #include <limits>
 #include <map>
 #include <string>
@@ -13,6 +11,7 @@
 
 #include "cudnn_calls.hpp"
 #include "interleave.hpp"
+#include "targets.hpp"
 
 namespace backplane::benchmarks {
 namespace {
@@ -100,19 +99,13 @@ std::pair<Turns, Turns> race(const Device& device, const Layer& layer, Engines e
   return {seconds[0], seconds[1]};
 }
 
-bool meets(double speed, double target) {
-  std::printf("  cuda is %.3f times as fast; the target is %.3f: %s\n", speed, target,
-              speed >= target ? "met" : "MISSED");
-  return speed >= target;
-}
-
 bool on_the_thin_layer(const Device& device, Type accumulate) {
   std::printf("The thin layer with sums in %s, by default, against the best of all engines\n",
               to_string(accumulate).c_str());
   Layer layer = convolution::parse_descriptor(convolution::thin_descriptor);
   layer.options.accumulate = accumulate;
   const auto [ours, theirs] = race(device, layer, Engines::all);
-  return meets(ratio(theirs, ours), 1.5);
+  return meets("speed over cuDNN's best engine", ratio(theirs, ours), 1.5);
 }
 
 bool on_a_list(const Device& device, std::vector<Layer> layers) {
@@ -127,7 +120,7 @@ bool on_a_list(const Device& device, std::vector<Layer> layers) {
       their_total[turn] += static_cast<double>(layer.repeats) * theirs[turn];
     }
   }
-  return meets(ratio(their_total, our_total), 1 / 1.03);
+  return meets("share of the direct calls' speed", ratio(their_total, our_total), 1 / 1.03);
 }
 
 bool run_all(const char* list) {
@@ -148,13 +141,6 @@ bool run_all(const char* list) {
 }  // namespace backplane::benchmarks
 
 int main(int count, char** words) {
-  try {
-    return backplane::benchmarks::run_all(count > 1 ? words[1] : nullptr) ? 0 : 1;
-  } catch (const backplane::Unavailable& missing) {
-    std::fprintf(stderr, "Nothing was measured, because there is no card. %s\n", missing.what());
-    return 2;
-  } catch (const std::exception& failure) {
-    std::fprintf(stderr, "%s\n", failure.what());
-    return 1;
-  }
+  return backplane::benchmarks::exit_status(
+      [&] { return backplane::benchmarks::run_all(count > 1 ? words[1] : nullptr); });
 }

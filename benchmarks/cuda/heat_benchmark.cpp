@@ -1,10 +1,8 @@
 // The cuda plugin's heat kernels against their targets, each ratio taken within one run.
-// Exits with 0 if all are met, 1 if one is missed or an answer is wrong, and 2 without a card.
 #include <algorithm>
 #include <backplane/backplane.hpp>
 #include <cmath>
 #include <cstdio>
-#include <exception>
 #include <limits>
 #include <optional>
 #include <string>
@@ -12,6 +10,7 @@
 
 #include "interleave.hpp"
 #include "study_kernels.hpp"
+#include "targets.hpp"
 
 namespace backplane::benchmarks {
 namespace {
@@ -69,12 +68,6 @@ void show_time(const std::string& name, const Turns& seconds, std::int64_t n, in
   const double step = median(seconds) / steps;
   std::printf("  %-52s %9.3f us/step %7.1f Gcell/s\n", name.c_str(), step * 1e6,
               std::pow(n, 3) / step * 1e-9);
-}
-
-bool meets(const std::string& claim, double value, double target) {
-  std::printf("  %-52s %9.2f, target %.2f: %s\n", claim.c_str(), value, target,
-              value >= target ? "met" : "MISSED");
-  return value >= target;
 }
 
 bool against_study(const Device& device, int n, int steps) {
@@ -163,13 +156,6 @@ bool run_all(const Device& device) {
 }  // namespace backplane::benchmarks
 
 int main() {
-  try {
-    return backplane::benchmarks::run_all(backplane::open_device("cuda")) ? 0 : 1;
-  } catch (const backplane::Unavailable& missing) {
-    std::fprintf(stderr, "Nothing was measured, because there is no card. %s\n", missing.what());
-    return 2;
-  } catch (const std::exception& failure) {
-    std::fprintf(stderr, "%s\n", failure.what());
-    return 1;
-  }
+  return backplane::benchmarks::exit_status(
+      [] { return backplane::benchmarks::run_all(backplane::open_device("cuda")); });
 }

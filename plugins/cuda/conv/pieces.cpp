@@ -71,7 +71,10 @@ void cut_along(int axis, const Problem& whole, Size size, std::int64_t most_part
   const std::int64_t wanted = std::max(std::max(read.x.count(), read.y.count()) / size.elements,
                                        std::max(read.x.extents[axis], read.y.extents[axis]) / size.extent);
   const std::int64_t parts = std::min(wanted, most_parts);
-  if (read.all_zero || parts < 2) return pieces.push_back(whole);
+  if (read.all_zero || parts < 2) {
+    pieces.push_back(whole);
+    return;
+  }
 
   // Pieces that start alike stay aligned, and share an engine.
   const std::int64_t unit = tensor_alignment * (of_x && axis >= 2 ? whole.stride[axis - 2] : 1);

@@ -24,12 +24,9 @@ std::string hash_of(std::string_view text) {
 }
 
 std::string describe_machine(const Queue& queue) {
-  queue.make_current();
-  int card = 0;
   int driver = 0;
   cudaDeviceProp properties{};
-  cuda::check(cudaGetDevice(&card), "asking about the card");
-  cuda::check(cudaGetDeviceProperties(&properties, card), "asking about the card");
+  cuda::check(cudaGetDeviceProperties(&properties, queue.card()), "asking about the card");
   cuda::check(cudaDriverGetVersion(&driver), "asking about the driver");
   // A partition of a card has the card's name and fewer multiprocessors.
   return std::string(properties.name) + " sm_" + std::to_string(10 * properties.major + properties.minor) +
@@ -74,7 +71,10 @@ void CacheEntry::write(const std::string& name) const {
   fs::create_directories(path_.parent_path(), error);
   std::string aside = path_.string() + ".XXXXXX";
   const int file = mkstemp(aside.data());
-  if (file < 0) return plugin::debug("cannot keep the search's result in " + path_.parent_path().string());
+  if (file < 0) {
+    plugin::debug("cannot keep the search's result in " + path_.parent_path().string());
+    return;
+  }
   const std::string text = text_for(name);
   const bool written = ::write(file, text.data(), text.size()) == std::ssize(text);
   if (close(file) == 0 && written) fs::rename(aside, path_, error);

@@ -55,7 +55,7 @@ void Trial::rehearse(Method& method) const {
     if (method.relu_drops_nan) plugin::decline("has no room to try what a fused relu makes of NaN");
     return;
   }
-  time(method, 1);
+  static_cast<void>(time(method, 1));
   if (!method.relu_drops_nan) return;
   // The middle, since a corner may read only padding.
   View output = problem_.y;
@@ -86,7 +86,6 @@ std::size_t Trial::fastest(std::span<const Method> methods) const {
   return std::ranges::min_element(best) - best.begin();
 }
 
-/// Of one run, on average.
 Seconds Trial::time(const Method& method, int runs) const {
   const Queue::Memory workspace = queue_.try_allocate(std::max<std::size_t>(method.workspace_bytes, 1));
   if (!workspace)

@@ -29,8 +29,8 @@ class Trial {
     std::size_t bytes;
   };
 
-  std::chrono::duration<double> time(const Method& method,
-                                     int runs) const;  // NOLINT(modernize-use-nodiscard)
+  /// Of one run, on average.
+  [[nodiscard]] std::chrono::duration<double> time(const Method& method, int runs) const;
 
   const Queue& queue_;
   const Problem& problem_;

@@ -128,11 +128,6 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*d
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDevice(int* device) {
-  *device = std::max(current_card, 0);
-  return cudaSuccess;
-}
-
 cudaError_t cudaSetDevice(int device) {
   current_card = device;
   return cudaSuccess;
