@@ -60,14 +60,14 @@ TEST(Baseline, ARowThatBreaksRegressesHoweverFastItIs) {
 }
 
 TEST(Baseline, PartnersAgreeInWorkloadVariantThreadsAndBackend) {
-  const Result row = timed_row("a", 1, 1);
+  const Result before = timed_row("a", 1, 1);
   std::vector<Result> others(4, timed_row("a", 1, 5));
   others[0].workload = "other";
   others[1].variant = {{"mode", "graph"}};
   others[2].threads = 4;
   others[3].backend = "b";
   for (const Result& other : others) {
-    const Changes changes = between(row, other);
+    const Changes changes = between(before, other);
     EXPECT_TRUE(changes.rows.empty());
     EXPECT_CONTAINS(changes.notes.at(0), "Not in the baseline: " + other.workload);
     EXPECT_EQ(changes.notes.at(1), "Only in the baseline: job on a (2 threads).");

@@ -32,6 +32,7 @@ void add_entries(Meeting& meeting, const std::vector<std::pair<std::size_t, cons
   }
   for (const auto& [run, contest] : parts) {
     std::vector<std::string> labels;
+    labels.reserve(contest->rows.size());
     for (const Result& row : contest->rows) labels.push_back(label_of(row, rivals, contest->rows));
     make_distinct(labels);
     for (std::size_t i = 0; i < labels.size(); ++i) {

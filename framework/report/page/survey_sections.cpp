@@ -59,6 +59,7 @@ struct Standing {
 // Those that did every workload come first, the fastest of them in front.
 std::vector<Standing> standings_of(const Run& run, std::span<const Contest* const> contests) {
   std::vector<Standing> standings;
+  standings.reserve(run.labels.size());
   for (const std::string& label : run.labels) standings.push_back({label});
   for (const Contest* contest : contests) {
     for (const std::size_t i : by_iteration_cost(*contest)) {
