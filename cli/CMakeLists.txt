@@ -10,7 +10,9 @@ add_executable(backplane_cli
   destination.cpp
   devices.cpp
   heat.cpp
+  infer.cpp
   main.cpp
+  network_tables.cpp
   numbers.cpp
   options.cpp
   profile_tables.cpp
@@ -21,9 +23,12 @@ add_executable(backplane_cli
   run_options.cpp
   sweep.cpp
   table.cpp
+  train.cpp
   workloads.cpp)
 set_target_properties(backplane_cli PROPERTIES OUTPUT_NAME backplane)
-target_link_libraries(backplane_cli PRIVATE Backplane::solvers CLI11::CLI11 fmt::fmt)
+# Nothing here is timed, and instrumented code is slow to optimize.
+target_compile_options(backplane_cli PRIVATE $<$<CONFIG:Debug>:-O0>)
+target_link_libraries(backplane_cli PRIVATE Backplane::network Backplane::solvers CLI11::CLI11 fmt::fmt)
 
 # All that scripts/run needs.
 add_custom_target(backplane_program)

@@ -4,8 +4,10 @@
 
 #include "commands.hpp"
 #include "conv_tables.hpp"
+#include "infer.hpp"
 #include "numbers.hpp"
 #include "report.hpp"
+#include "train.hpp"
 #include "workloads.hpp"
 
 namespace backplane::cli {
@@ -137,6 +139,8 @@ ExitStatus run_command_line(int count, const char* const* words) {
         program.subcommand("compare", "Time a workload on each backend, in fresh processes");
     add_heat(program, compare, all);
     add_conv(program, compare, all);
+    add_infer(program, compare, all.run, all.comparison);
+    add_train(program, compare, all.run, all.comparison);
     add_report(program, all.report);
   });
 }

@@ -112,7 +112,12 @@ void Destination::deliver(const std::string& words, const std::string& json,
     const std::filesystem::path& path = files_.*format.path;
     if (path.empty()) continue;
     attempt([&] {
-      const std::string text = format.render == nullptr ? json : format.render(presentation);
+      std::string text = json;
+      if (format.path == &ResultFiles::csv && csv_) {
+        text = *csv_;
+      } else if (format.render != nullptr) {
+        text = format.render(presentation);
+      }
       path == "-" ? print(text) : formats::write_text(path, text);
     });
   }

@@ -2,6 +2,7 @@
 
 #include <backplane/presentation.hpp>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,8 @@ class Destination {
   /// Those that are files.
   [[nodiscard]] std::vector<std::filesystem::path> files() const;
 
+  /// For a command whose CSV is not that of its rows.
+  void set_csv(std::string text) { csv_ = std::move(text); }
   /// Each writes every file that it can before it throws for one that it cannot.
   void deliver(const std::string& words, const Report& report) const;
   void deliver(const std::string& words, const std::string& json,
@@ -45,6 +48,7 @@ class Destination {
   void print(std::string_view text) const;
 
   ResultFiles files_;
+  std::optional<std::string> csv_;
   int standard_output_;
 };
 

@@ -91,7 +91,7 @@ ExitStatus run_heat(const heat::ProblemSource& source, heat::SimulationOptions o
   }
   for (const std::string& warning : outcome.warnings) complain("warning: " + warning);
   Report report{.results = outcome.legs};
-  profiling.end(report.results.back());
+  profiling.end(report.results.back());  // one profile holds all the legs
   const std::string profiles = profiling.finish(report);
   const std::string words = outcome.ending == Ending::failed
                                 ? ""

@@ -7,6 +7,8 @@
 
 #include "commands.hpp"
 #include "destination.hpp"
+#include "infer.hpp"
+#include "train.hpp"
 #include "workloads.hpp"
 
 namespace backplane::cli {
@@ -52,6 +54,8 @@ ExitStatus run(int count, const char* const* words) {
   try {
     shorten_spinning();
     register_workloads();
+    register_inference();
+    register_training();
     serve_if_worker();
     handle_signals();
     return run_command_line(count, words);

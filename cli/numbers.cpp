@@ -44,6 +44,12 @@ Seconds parse_seconds(const std::string& what, const std::string& text) {
   return Seconds(*seconds);
 }
 
+double parse_real(const std::string& what, const std::string& text) {
+  const auto real = parse<double>(text);
+  if (!real || !std::isfinite(*real)) throw InvalidInput(fmt::format("{}: '{}' is not a number", what, text));
+  return *real;
+}
+
 double parse_percent(const std::string& what, const std::string& text) {
   const std::string word = normalize_word(text);
   const auto percent = parse<double>(word.ends_with('%') ? word.substr(0, word.size() - 1) : word);

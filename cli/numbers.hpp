@@ -16,6 +16,7 @@ std::int64_t parse_count(const std::string& what, const std::string& text, std::
                          std::int64_t most = std::numeric_limits<std::int64_t>::max());
 /// Finite and not negative.
 Seconds parse_seconds(const std::string& what, const std::string& text);
+double parse_real(const std::string& what, const std::string& text);
 /// A share, from "2" or "2%".
 double parse_percent(const std::string& what, const std::string& text);
 /// With an optional K, M or G, each a power of 1,024, as in "64M" or "64 MiB".

@@ -34,6 +34,11 @@ ProgressBar::~ProgressBar() {
   if (visible_) std::fputs(erase_line, stderr);
 }
 
+void ProgressBar::say(const std::string& line) {
+  std::fprintf(stderr, "%s%s\n", visible_ ? erase_line : "", line.c_str());
+  drawn_ = {};
+}
+
 void ProgressBar::operator()(const Progress& progress) {
   const Clock::time_point now = Clock::now();
   if (!visible_ || (progress.stage == stage_ && now - drawn_ < refresh)) return;

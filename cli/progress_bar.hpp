@@ -15,6 +15,8 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
+  /// A line that stays, above the bar. It is printed off a terminal too.
+  void say(const std::string& line);
   void operator()(const Progress& progress);
 
  private:

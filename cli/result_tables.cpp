@@ -20,8 +20,9 @@ std::string heading(std::span<const Result> rows) {
     if (row.measurement) devices.insert(row.device);
   }
   const std::string where = devices.empty() ? "" : fmt::format(", on {}", fmt::join(devices, " and "));
-  return fmt::format("{}, {}{}\n\n", rows.front().workload, format_count(rows.front().threads, "thread"),
-                     where);
+  const int threads = rows.front().threads;
+  return fmt::format("{}{}{}\n\n", rows.front().workload,
+                     threads > 0 ? ", " + format_count(threads, "thread") : "", where);
 }
 
 std::string cost_table(std::span<const Result> rows) {

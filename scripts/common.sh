@@ -7,8 +7,8 @@ root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 build_packages=(
   g++ cmake ninja-build ccache
   libboost-dev libcli11-dev libfmt-dev libpng-dev libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev
-  libdnnl-dev libhwy-dev libtrilinos-kokkos-dev
-  libboost-context-dev libgmock-dev libgtest-dev
+  libdnnl-dev libhwy-dev libtrilinos-kokkos-dev libonnx-dev libprotobuf-dev protobuf-compiler
+  libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev
 )
 # For the test of the HTML page, which is skipped without them.
 # shellcheck disable=SC2034 # .ci/run installs them

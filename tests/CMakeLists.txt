@@ -2,6 +2,7 @@ find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PNG REQUIRED)
+find_package(ZLIB REQUIRED)
 include(GoogleTest)
 
 # backplane_add_test(NAME SOURCE...) builds a GoogleTest program and registers each of its tests.
@@ -10,7 +11,7 @@ function(backplane_add_test name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main)
   # What is tested is in the libraries, and GoogleTest's macros take long to optimize.
-  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1> $<$<CONFIG:Debug>:-O0>)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 endfunction()
 
@@ -67,8 +68,8 @@ backplane_add_test(profiler_tests
 target_include_directories(profiler_tests PRIVATE ../cli)
 target_link_libraries(profiler_tests PRIVATE profiled_mocks test_support fmt::fmt nlohmann_json::nlohmann_json)
 
-backplane_add_test(formats_tests formats/file_test.cpp formats/heat_map_test.cpp formats/npy_test.cpp)
-target_link_libraries(formats_tests PRIVATE test_support nlohmann_json::nlohmann_json PNG::PNG)
+backplane_add_test(formats_tests formats/file_test.cpp formats/heat_map_test.cpp formats/idx_test.cpp formats/npy_test.cpp)
+target_link_libraries(formats_tests PRIVATE test_support nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB)
 
 # backplane_add_python_test(NAME SCRIPT) gives the script the program's path. BACKPLANE_TEST_PYTHON names a
 # Python that has requirements.txt, if python3 does not.
@@ -80,6 +81,7 @@ function(backplane_add_python_test name script)
 endfunction()
 
 backplane_add_python_test(Vtk.OwnReaderOpensAResumedSeries formats/vtk_test.py)
+backplane_add_python_test(Training.SavesWhatOnnxRuntimeRunsToTheSameAnswers cli/saved_model_test.py)
 backplane_add_python_test(Page.FitsADesktopAndAPhoneWithoutANetwork cli/page_test.py)
 
 backplane_add_test(report_tests
@@ -95,14 +97,19 @@ target_link_libraries(solver_tests PRIVATE test_support)
 
 add_subdirectory(solvers/network/onnx)
 
+backplane_add_test(training_tests solvers/network/training_test.cpp)
+target_link_libraries(training_tests PRIVATE test_support Backplane::network)
+
 backplane_add_test(cli_tests
   cli/conv_test.cpp
   cli/heat_test.cpp
   cli/measuring_test.cpp
+  cli/networks_test.cpp
+  cli/profile_test.cpp
   cli/program.cpp
   cli/report_test.cpp
   cli/results_test.cpp)
-target_link_libraries(cli_tests PRIVATE test_support nlohmann_json::nlohmann_json)
+target_link_libraries(cli_tests PRIVATE test_support Backplane::network nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS PROGRAM="$<TARGET_FILE:backplane_cli>")
 add_dependencies(cli_tests backplane_cli)
 

@@ -3,6 +3,7 @@ set(presentation_sources
   report/baseline.cpp
   report/csv.cpp
   report/field.cpp
+  report/findings_json.cpp
   report/page/axis.cpp
   report/page/contest_section.cpp
   report/page/device_sections.cpp

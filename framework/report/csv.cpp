@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <backplane/presentation.hpp>
 #include <cmath>
@@ -91,7 +91,8 @@ Line line_of(const StoredReport& stored, const Result& row) {
   line.text("reason", row.reason);
   line.number("error", m.error);
   line.number("tolerance", row.measurement && std::isfinite(m.tolerance), m.tolerance);
-  line.text("accuracy", detail::property_of(row, "accuracy"));
+  for (const char* figure : {"accuracy", "device_seconds", "p99_seconds", "items_per_second", "arena_bytes"})
+    line.number(figure, detail::figure_of(row, figure));
   add_times(line, row, m);
   line.count("repeats", true, row.repeats);
   line.number("operations", m.work.operations > 0, m.work.operations);
@@ -110,7 +111,27 @@ Line line_of(const StoredReport& stored, const Result& row) {
   return line;
 }
 
+Line operation_line(const Result& row, const OperationTime& operation) {
+  Line line;
+  line.text("operation", operation.name);
+  line.time("mean", true, operation.duration);
+  line.text("layers", fmt::format("{}", fmt::join(operation.parts, ", ")));
+  line.text("backend", operation.backend);
+  line.text("implementation", operation.implementation);
+  line.number("error", operation.error);
+  line.number("arena_bytes", detail::figure_of(row, "arena_bytes"));
+  return line;
+}
+
 }  // namespace
+
+std::string operations_to_csv(const Result& row) {
+  std::string text = operation_line({}, {}).headings();
+  if (!row.measurement) return text;
+  for (const OperationTime& operation : row.measurement->findings.operations)
+    text += operation_line(row, operation).cells();
+  return text;
+}
 
 std::string to_csv(const Presentation& presentation) {
   std::string text = line_of({}, {}).headings();

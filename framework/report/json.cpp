@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "report/findings_json.hpp"
 #include "report/profile_json.hpp"
 
 namespace backplane {
@@ -50,7 +51,7 @@ Json write_measurement(const Measurement& m) {
   if (m.iteration.samples.empty()) init["first_run"] = nullptr;  // there was no steady run to tell it from
   init["low"] = m.init_interval ? Json(m.init_interval->low.count()) : Json();
   init["high"] = m.init_interval ? Json(m.init_interval->high.count()) : Json();
-  return {
+  Json json{
       {"error", m.error ? Json(*m.error < largest ? *m.error : largest) : Json()},
       {"tolerance", m.tolerance},
       {"init_seconds", std::move(init)},
@@ -66,6 +67,8 @@ Json write_measurement(const Measurement& m) {
       {"peak_memory_bytes",
        m.memory ? Json{{"process", m.memory->process_bytes}, {"tensors", m.memory->tensor_bytes}} : Json()},
       {"warnings", m.warnings}};
+  write_findings(m.findings, json);
+  return json;
 }
 
 Json write_machine(const Report& report) {

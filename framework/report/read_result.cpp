@@ -6,7 +6,7 @@
 #include <charconv>
 #include <limits>
 
-#include "report/field.hpp"
+#include "report/findings_json.hpp"
 #include "report/profile_json.hpp"
 
 namespace backplane::detail {
@@ -111,8 +111,7 @@ Measurement read_measurement(const Field& field) {
     m.memory = {memory["process"].count().value_or(0), memory["tensors"].count().value_or(0)};
   if (const std::string name = field["implementation"].text(); !name.empty())
     m.properties.emplace("implementation", name);
-  if (const auto accuracy = field["accuracy"].amount())
-    m.properties["accuracy"] = fmt::format("{}", *accuracy);
+  m.findings = read_findings(field);
   return m;
 }
 

@@ -41,6 +41,16 @@ std::string property_of(const Result& row, const std::string& name) {
   return found == properties.end() ? "" : found->second;
 }
 
+std::optional<double> figure_of(const Result& row, const std::string& name) {
+  const auto& figures = measurement_of(row).findings.figures;
+  return figures.contains(name) ? std::optional(figures.at(name)) : std::nullopt;
+}
+
+std::string accuracy_of(const Result& row) {
+  const auto accuracy = figure_of(row, "accuracy");
+  return accuracy ? fmt::format("{:.2f} %", 100 * *accuracy) : "";
+}
+
 std::string to_string(const Properties& properties) {
   std::string text;
   for (const auto& [name, value] : properties)

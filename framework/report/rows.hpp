@@ -17,6 +17,9 @@ const Measurement& measurement_of(const Result& row);
 std::optional<Seconds> median_of(const Result& row);
 /// Of its measurement; empty if there is none of that name.
 std::string property_of(const Result& row, const std::string& name);
+std::optional<double> figure_of(const Result& row, const std::string& name);
+/// In per cent; empty if it has none.
+std::string accuracy_of(const Result& row);
 /// As "layout=nhwc math=strict".
 std::string to_string(const Properties& properties);
 /// As "a, b and 3 more".

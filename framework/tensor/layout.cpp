@@ -62,7 +62,7 @@ ByteRange Layout::reach() const {
 bool Layout::writable() const {
   if (reach().size() == 0) return true;
   Dims order = all_axes(rank());
-  std::ranges::stable_sort(order, {}, [&](std::int64_t axis) { return strides[static_cast<int>(axis)]; });
+  std::ranges::sort(order, {}, [&](std::int64_t axis) { return strides[static_cast<int>(axis)]; });
   std::int64_t covered = 1;  // by the faster axes
   for (const std::int64_t next : order) {
     const auto axis = static_cast<int>(next);

@@ -16,6 +16,9 @@ target_compile_options(backplane_onnx_schema PRIVATE -w -O1 -fvisibility=hidden)
 target_link_libraries(backplane_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 
 add_library(backplane_network SHARED
+  classifier.cpp
+  dataset.cpp
+  inference.cpp
   onnx/call.cpp
   onnx/decode.cpp
   onnx/element.cpp
@@ -39,12 +42,16 @@ add_library(backplane_network SHARED
   onnx/operators/windows.cpp
   onnx/specialize.cpp
   onnx/structure.cpp
-  onnx/support.cpp)
+  onnx/support.cpp
+  request.cpp
+  rows.cpp
+  trainer.cpp
+  training.cpp)
 add_library(Backplane::network ALIAS backplane_network)
 target_include_directories(backplane_network
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/solvers/include> PRIVATE ..)
 # The work is the plugins'. This library runs once for a model, and is long to optimize.
-target_compile_options(backplane_network PRIVATE -fno-semantic-interposition $<$<CONFIG:Release>:-O1>)
+target_compile_options(backplane_network PRIVATE -fno-semantic-interposition $<$<CONFIG:Release>:-O1> $<$<CONFIG:Debug>:-O0>)
 target_link_libraries(backplane_network
   PUBLIC Backplane::backplane Backplane::formats
   PRIVATE backplane_onnx_schema fmt::fmt)

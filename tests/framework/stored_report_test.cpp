@@ -52,7 +52,8 @@ TEST(StoredReport, TakesASparseFilesFiguresAsStated) {
   EXPECT_EQ(stored.report.machine.processor, "") << "it is not the machine that reads it";
   const Result& gpu = stored.report.results.at(0);
   EXPECT_EQ(gpu.variant, (Properties{{"batch", "64"}, {"fused", "true"}, {"mode", "graph"}}));
-  EXPECT_EQ(gpu.measurement->properties, (Properties{{"accuracy", "0.985"}, {"implementation", "graphs"}}));
+  EXPECT_EQ(gpu.measurement->properties, (Properties{{"implementation", "graphs"}}));
+  EXPECT_EQ(gpu.measurement->findings.figures.at("accuracy"), 0.985);
   EXPECT_EQ(gpu.measurement->iteration.median.count(), 0.001);
   EXPECT_EQ(gpu.measurement->iteration.max.count(), 0.002);
   EXPECT_EQ(gpu.measurement->iteration.interval->high.count(), 0.00101);

@@ -50,6 +50,20 @@ struct EmptyPlan final : plugin::Plan {
   void execute(const plugin::Execution& /*call*/) override {}
 };
 
+// Binds an elementwise operation's two inputs the wrong way round.
+struct SwappedPlan final : plugin::Plan {
+  explicit SwappedPlan(plugin::Request& request) : inner(reference::plan_layer(request)) {}
+  void prepare(const plugin::PlanInfo& info) override { inner->prepare(info); }
+  void execute(const plugin::Execution& call) override {
+    bp_execution execution = call.raw();
+    const std::array tensors{execution.tensors[1], execution.tensors[0], execution.tensors[2]};
+    execution.tensors = tensors.data();
+    inner->execute(plugin::Execution(execution));
+  }
+
+  std::unique_ptr<plugin::Plan> inner;
+};
+
 class Plan final : public plugin::Plan {
  public:
   Plan(Queue& queue, plugin::Request& request, std::unique_ptr<plugin::Plan> inner)
@@ -166,6 +180,8 @@ class Device final : public plugin::QueuedDevice {
     if (request.name() == "copy" && !is("only-heat")) return std::make_unique<plugin::HostCopyPlan>(request);
     if (request.name() == "empty") return std::make_unique<EmptyPlan>(request);
     if (is("only-heat") || is("no-layers")) request.decline_operation();
+    if (is("wrong-subtract") && request.text("function", "") == "subtract")
+      return std::make_unique<SwappedPlan>(request);
     return reference::plan_layer(request);
   }
 

@@ -117,6 +117,16 @@ TEST_P(Conv, MatchesTheReferenceOnPublishedLayers) {
   EXPECT_GT(ran, 9);
 }
 
+TEST_P(Conv, GivesOnlyTheEpilogueWhereAnOutputReadsOnlyPadding) {
+  for (const Format format : {Format::nhwc, Format::nchw}) {
+    const Job job{.layer = convolution::parse_descriptor("mb2ic16ih5oc16kh2ph3"),
+                  .format = format,
+                  .bias = true,
+                  .residual = true};
+    EXPECT_TRUE(expect_as_reference(job));
+  }
+}
+
 TEST_P(Conv, ComputesVeryTallImagesAndVeryLargeBatches) {
   for (const char* descriptor : {"mb1ic16ih70000iw5oc4kh3kw3ph1pw1", "mb70000ic2ih3oc2kh2"}) {
     for (const Format format : {Format::nhwc, Format::nchw})

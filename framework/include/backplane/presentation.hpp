@@ -26,6 +26,9 @@ std::string to_html(const Report& report);
 std::string to_markdown(const Report& report);
 std::string to_csv(const Report& report);
 
+/// A line for each of the operations in the row's findings.
+std::string operations_to_csv(const Result& row);
+
 /// One line of valid UTF-8, with a space for each character that would steer a terminal or reorder text.
 std::string printable(std::string_view text);
 

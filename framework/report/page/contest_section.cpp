@@ -175,12 +175,12 @@ TextTable total_table(const Contest& contest) {
       return count > 0 ? format_bytes(static_cast<double>(count)) : "";
     };
     const PeakMemory memory = m.memory.value_or(PeakMemory{});
-    table.rows.push_back({{bar_of(row, contest.labels[i], 0, {}).label, format_count(m.iterations),
-                           format_duration(m.init.total()), format_duration(m.iterating), measured(m.output),
-                           measured(m.other), format_duration(m.total()),
-                           m.projected ? "projected" : "measured", bytes(memory.process_bytes),
-                           bytes(memory.tensor_bytes), error_or_blank(m.error), property_of(row, "accuracy")},
-                          !ranked(row)});
+    table.rows.push_back(
+        {{bar_of(row, contest.labels[i], 0, {}).label, format_count(m.iterations),
+          format_duration(m.init.total()), format_duration(m.iterating), measured(m.output),
+          measured(m.other), format_duration(m.total()), m.projected ? "projected" : "measured",
+          bytes(memory.process_bytes), bytes(memory.tensor_bytes), error_or_blank(m.error), accuracy_of(row)},
+         !ranked(row)});
   }
   return table;
 }

@@ -97,7 +97,7 @@ Section meeting_section(std::span<const Run> runs, const Meeting& meeting) {
           row.threads > 0 ? std::to_string(row.threads) : "", duration_or_blank(median_of(row)),
           interval_or_blank(m.iteration.interval), format_duration(m.init.total()),
           format_count(m.iterations), format_duration(m.total()) + (m.projected ? ", projected" : ""),
-          property_of(row, "accuracy")},
+          accuracy_of(row)},
          !ranked(row)});
   }
   section.charts = {std::move(iteration), std::move(init)};

@@ -1,0 +1,39 @@
+#include "report/findings_json.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace backplane::detail {
+
+void write_findings(const Findings& findings, Json& measurement) {
+  if (findings.figures.contains("accuracy")) measurement["accuracy"] = findings.figures.at("accuracy");
+  measurement["figures"] = findings.figures;
+  Json& operations = measurement["operations"] = Json::array();
+  for (const OperationTime& operation : findings.operations) {
+    // JSON has no infinity.
+    const Json error =
+        operation.error ? Json(std::min(std::numeric_limits<double>::max(), *operation.error)) : Json();
+    operations.push_back({{"name", operation.name},
+                          {"seconds", operation.duration.count()},
+                          {"parts", operation.parts},
+                          {"backend", operation.backend},
+                          {"implementation", operation.implementation},
+                          {"error", error}});
+  }
+}
+
+Findings read_findings(const Field& measurement) {
+  Findings findings;
+  const Field figures = measurement["figures"];
+  for (const auto& [name, text] : figures.properties())
+    findings.figures[name] = figures[name].number().value_or(0);
+  if (const auto accuracy = measurement["accuracy"].amount()) findings.figures["accuracy"] = *accuracy;
+  for (const Field& operation : measurement["operations"].items()) {
+    findings.operations.push_back({operation["name"].text(), operation["seconds"].time_or_zero(),
+                                   operation["parts"].texts(), operation["backend"].text(),
+                                   operation["implementation"].text(), operation["error"].number()});
+  }
+  return findings;
+}
+
+}  // namespace backplane::detail

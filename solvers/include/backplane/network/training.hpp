@@ -1,0 +1,57 @@
+// A training run, as a workload.
+#pragma once
+
+#include <backplane/network/trainer.hpp>
+#include <backplane/workload.hpp>
+#include <functional>
+
+namespace backplane::network {
+
+struct TrainingJob {
+  std::filesystem::path data = default_dataset_folder;
+  std::optional<std::int64_t> holdout;  ///< as in read_dataset()
+  std::filesystem::path model;          ///< empty for default_classifier()
+  std::int64_t epochs = 5;
+  TrainingOptions options;
+};
+
+struct Epoch {
+  std::int64_t number = 0;  ///< from 1
+  double loss = 0;
+  std::optional<double> accuracy;
+};
+
+/// A step an iteration. Its findings have the figure "accuracy" once the job's steps have all been taken.
+class Training final : public Workload {
+ public:
+  /// Reads the files. Throws InvalidInput, or Unsupported for a layer that has no gradient.
+  explicit Training(TrainingJob job);
+
+  [[nodiscard]] WorkloadInfo info() const override;
+  [[nodiscard]] Support supports(const Device& device) const override { return trainer_.supports(device); }
+  /// Starts afresh, unless the run is being followed.
+  Properties set_up(const Device& device) override;
+  /// Throws Error if a run that is being followed diverges.
+  std::int64_t run(std::int64_t steps) override;
+  /// The largest relative error in the losses of the first steps on a small batch. Each depends on the
+  /// gradients before it, and unlike them does not jump where an activation lies at the kink of a ReLU.
+  std::optional<double> check(const Device& reference) override;
+  Findings findings() override;
+
+  /// Makes this one run: set_up() moves it to another device, and each epoch ends in an evaluation, which is
+  /// charged to output.
+  void follow(std::function<void(const Epoch&)> on_epoch) { on_epoch_ = std::move(on_epoch); }
+
+  [[nodiscard]] const Trainer& trainer() const { return trainer_; }
+  [[nodiscard]] const Dataset& data() const { return *data_; }
+
+ private:
+  TrainingJob job_;
+  std::shared_ptr<const Dataset> data_;
+  Model model_;
+  Trainer trainer_;
+  std::function<void(const Epoch&)> on_epoch_;
+  std::optional<double> final_accuracy_;
+};
+
+}  // namespace backplane::network

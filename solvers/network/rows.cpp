@@ -1,0 +1,39 @@
+#include "network/rows.hpp"
+
+#include <fmt/format.h>
+
+#include <backplane/text.hpp>
+
+namespace backplane::network {
+
+RunnerOptions runner_options(Mode mode, const std::vector<std::string>& fallback, const Device& device) {
+  RunnerOptions options{.mode = mode};
+  for (const std::string& id : fallback) {
+    if (id != device.info().id()) options.fallback.push_back(open_device(id, {.threads = device.threads()}));
+  }
+  return options;
+}
+
+Properties variant_of(Mode mode, const std::vector<std::string>& fallback) {
+  Properties variant{{"mode", mode == Mode::eager ? "eager" : "graph"}};
+  if (!fallback.empty()) variant["fallback"] = fmt::format("{}", fmt::join(fallback, ","));
+  return variant;
+}
+
+Properties properties_of(const Runner& runner) {
+  Properties properties = runner.properties();
+  for (const Fallback& fallback : runner.fallbacks()) {
+    properties["fallback " + fallback.layer] =
+        fmt::format("on {}, with {} {} of {} in all: {}", fallback.backend, fallback.copies,
+                    fallback.copies == 1 ? "copy" : "copies",
+                    format_bytes(static_cast<double>(fallback.copied_bytes)), fallback.reason);
+  }
+  return properties;
+}
+
+std::string title_of(const std::filesystem::path& model) {
+  const std::string folder = absolute(model).lexically_normal().parent_path().filename();
+  return model.stem() == "model" && !folder.empty() ? folder : model.stem().string();
+}
+
+}  // namespace backplane::network

@@ -1,0 +1,95 @@
+#include <fmt/core.h>
+
+#include <backplane/network/training.hpp>
+#include <cmath>
+#include <limits>
+
+#include "network/rows.hpp"
+
+namespace backplane::network {
+namespace {
+
+// The reference is slow.
+constexpr std::int64_t checked_batch = 16;
+constexpr int checked_steps = 3;
+
+}  // namespace
+
+Training::Training(TrainingJob job)
+    : job_(std::move(job)),
+      data_(std::make_shared<Dataset>(read_dataset(job_.data, job_.holdout))),
+      model_(job_.model.empty() ? default_classifier(*data_, job_.options.seed) : Model::read(job_.model)),
+      trainer_(model_, data_, job_.options) {
+  if (job_.epochs < 0 || job_.epochs > std::numeric_limits<std::int64_t>::max() / trainer_.steps_per_epoch())
+    throw InvalidInput(fmt::format("a run cannot have {} epochs", job_.epochs));
+}
+
+WorkloadInfo Training::info() const {
+  const Dims& images = data_->training.images.shape();
+  const TrainingOptions& options = trainer_.options();
+  WorkloadInfo info{
+      .name = fmt::format("train {} {}x{}x{} f32", job_.model.empty() ? "default" : title_of(job_.model),
+                          options.batch, images[1], images[2]),
+      .variant = variant_of(options.mode, options.fallback),
+      .operation = "network",
+      .iterations = job_.epochs * trainer_.steps_per_epoch(),
+      .work = work_of(trainer_.graph()),
+      .tolerance = tolerance(Type::f32)};
+  info.variant["optimizer"] = options.optimizer.optimizer == Optimizer::adam ? "adam" : "sgd";
+  return info;
+}
+
+Properties Training::set_up(const Device& device) {
+  if (!on_epoch_ && trainer_.steps() > 0) {
+    trainer_ = Trainer(model_, data_, job_.options);
+    final_accuracy_.reset();
+  }
+  trainer_.move_to(device);
+  return properties_of(trainer().runner());
+}
+
+std::int64_t Training::run(std::int64_t steps) {
+  for (std::int64_t i = 0; i < steps; ++i) {
+    trainer_.step();
+    if (!on_epoch_ || trainer_.steps() % trainer_.steps_per_epoch() != 0) continue;
+    Epoch epoch{trainer_.steps() / trainer_.steps_per_epoch(), trainer_.take_loss()};
+    if (!std::isfinite(epoch.loss))
+      throw Error(
+          fmt::format("the loss became {} in epoch {}; try a lower learning rate", epoch.loss, epoch.number));
+    const PhaseScope scope(Phase::output);
+    epoch.accuracy = trainer_.accuracy();
+    if (epoch.number == job_.epochs) final_accuracy_ = epoch.accuracy;
+    on_epoch_(epoch);
+  }
+  return steps;
+}
+
+std::optional<double> Training::check(const Device& reference) {
+  TrainingOptions options = job_.options;
+  options.batch = std::min(options.batch, checked_batch);
+  Trainer checked(model_, data_, options);
+  checked.move_to(trainer().runner().device());
+  options.mode = Mode::eager;
+  options.fallback.clear();
+  Trainer oracle(model_, data_, options);
+  oracle.move_to(reference);
+
+  Array actual(Type::f64, {checked_steps});
+  Array expected(Type::f64, {checked_steps});
+  for (int step = 0; step < checked_steps; ++step) {
+    checked.step();
+    oracle.step();
+    actual.values<double>()[step] = checked.take_loss();
+    expected.values<double>()[step] = oracle.take_loss();
+  }
+  return relative_error(actual, expected);
+}
+
+Findings Training::findings() {
+  if (!final_accuracy_ && trainer_.steps() == info().iterations) final_accuracy_ = trainer_.accuracy();
+  Findings found{.figures = {{"arena_bytes", static_cast<double>(trainer().runner().arena_bytes())}}};
+  if (final_accuracy_) found.figures["accuracy"] = *final_accuracy_;
+  return found;
+}
+
+}  // namespace backplane::network

@@ -1,0 +1,158 @@
+// infer and train, and their comparisons.
+#include <backplane/formats/npy.hpp>
+#include <backplane/network/model.hpp>
+#include <nlohmann/json.hpp>
+
+#include "cli/program.hpp"
+#include "support/digits.hpp"
+
+namespace backplane::tests {
+namespace {
+
+using nlohmann::json;
+using Floats = std::vector<float>;
+
+Array array(const Floats& values, const Dims& shape) { return {dense_view(values, shape), Type::f32}; }
+
+class Networks : public Command {
+ protected:
+  // z = relu(2 x) − shift, by a convolution, and y = tanh(z).
+  void SetUp() override {
+    const std::vector<network::Dimension> line{{.symbol = "n"}, {1}, {3}};
+    network::Model::build({.inputs = {{"x", Type::f32, line}, {"shift", Type::f32, {{{1}}}}},
+                           .initializers = {{"w", array({2}, {1, 1, 1})}},
+                           .nodes = {{"Conv", {"x", "w"}, {"c"}, {}, "=double"},
+                                     {"Relu", {"c"}, {"r"}, {}, "rectify"},
+                                     {"Sub", {"r", "shift"}, {"z"}},
+                                     {"Tanh", {"z"}, {"y"}, {}, "squash"}},
+                           .outputs = {{"y", Type::f32, line}, {"z", Type::f32, line}}})
+        .write("net.onnx");
+    formats::write_npy("x.npy", array({1, -1, 3, 0, 5, -2}, {2, 1, 3}));
+    formats::write_npy("shift.npy", array({1}, {1}));
+    write_stripes("data", "t10k", 40);
+  }
+
+  static Finished succeed(const std::string& arguments) {
+    Finished finished = run(arguments, with_mocks());
+    EXPECT_EQ(finished.status, 0) << finished.err;
+    return finished;
+  }
+  static json rows() { return json::parse(read_file("r.json")).at("results"); }
+};
+
+TEST_F(Networks, InferWritesEachOutputForInputsByNameOrPosition) {
+  for (const std::string inputs :
+       {"--input x.npy --input shift.npy", "--input shift.npy --input x=x.npy --mode eager",
+        "--input shift=shift.npy --input x.npy --type f16"}) {
+    succeed("infer net.onnx --budget 0 --backend reference --output out/deep --json r.json " + inputs);
+    EXPECT_EQ(
+        relative_error(formats::read_npy("out/deep/output_1.npy"), array({1, -1, 5, -1, 9, -1}, {2, 1, 3})),
+        0)
+        << inputs;
+  }
+  EXPECT_EQ(rows()[0].at("workload"), "infer net 2x1x3 1 f16");
+}
+
+TEST_F(Networks, InferReportsWhatAServerWouldSee) {
+  const Finished finished =
+      succeed("infer net.onnx --dim n=4 --backend queued --budget 0 --check --json r.json");
+  EXPECT_CONTAINS(finished.out, "99th percentile");
+  const json row = rows()[0];
+  EXPECT_EQ(row.at("workload"), "infer net 4x1x3 1 f32");
+  EXPECT_LT(row.at("error"), 1e-6);
+  const json& figures = row.at("figures");
+  EXPECT_TRUE(0 < figures.at("device_seconds") && figures.at("device_seconds") < figures.at("p99_seconds"));
+  EXPECT_GE(figures.at("items_per_second"), 4 / figures.at("p99_seconds").get<double>());
+}
+
+TEST_F(Networks, InferProfilesUnderTheModelsOwnNames) {
+  const Finished finished =
+      succeed("infer net.onnx --backend reference --budget 0 --profile --csv layers.csv");
+  for (const char* words : {"=double, rectify", "Sub (z)", "squash", "arena"})
+    EXPECT_CONTAINS(finished.out, words);
+  const std::string csv = read_file("layers.csv");
+  EXPECT_CONTAINS(csv, "\"Sub (z)\"");
+  EXPECT_CONTAINS(csv, "\"'=double");
+  EXPECT_EQ(std::ranges::count(csv, '\n'), 4);
+}
+
+TEST_F(Networks, InferNamesEveryUnsupportedNodeUnlessItMayFallBack) {
+  const Finished refused = run("infer net.onnx --backend no-layers", with_mocks());
+  EXPECT_EQ(refused.status, 2);
+  for (const char* layer : {"Sub (z)", "squash"}) EXPECT_CONTAINS(refused.err, layer);
+  EXPECT_CONTAINS(succeed("infer net.onnx --backend no-layers --fallback reference --budget 0").out,
+                  "no-layers ran squash on reference, with");
+}
+
+TEST_F(Networks, InferRefusesBadInputAndWritesNothing) {
+  const std::string command = "infer net.onnx --backend reference --output out ";
+  expect_bad_input(command + "--input shift.npy", "[1]");
+  expect_bad_input(command + "--input y=x.npy", "has no input 'y'; it has x, shift");
+  expect_bad_input(command + "--input x=x.npy --input x=x.npy", "is given twice");
+  expect_bad_input(command + "--input x.npy --input shift.npy --input x.npy", "one input too many");
+  expect_bad_input(command + "--dim n", "is not NAME=N");
+  expect_bad_input(command + "--mode eager,graph", "takes one mode");
+  expect_bad_input(command + "--fallback nonsense", "unknown backend");
+  expect_bad_input(command + "--json net.onnx", "would be overwritten");
+  expect_bad_input("infer net.onnx --output x.npy", "is not a folder");
+  expect_bad_input("infer x.npy", "x.npy");
+}
+
+TEST_F(Networks, CompareInferFindsTheFirstLayerThatDisagrees) {
+  const Finished finished =
+      run("compare infer net.onnx --input x.npy --input shift.npy --backends reference,wrong-subtract --mode "
+          "eager,graph --rounds 1 --budget 0",
+          with_mocks());
+  EXPECT_EQ(finished.status, 1);
+  EXPECT_CONTAINS(finished.out, "wrong-subtract mode=eager first departs from the reference at Sub (z)");
+  EXPECT_CONTAINS(finished.out, "wrong-subtract mode=graph first departs from the reference at Sub (z)");
+  EXPECT_LACKS(finished.out, "reference mode=graph first departs");
+  EXPECT_CONTAINS(finished.out, "fused");
+}
+
+TEST_F(Networks, TrainSwitchesBackendAndSavesWhatItLearned) {
+  const Finished finished = succeed(
+      "train --data data --holdout 8 --epochs 8 --batch 8 --learning-rate 0.004 --backend reference --switch "
+      "5:queued --save "
+      "learned.onnx --json r.json");
+  EXPECT_CONTAINS(finished.err, "epoch 8 of 8: loss ");
+  EXPECT_CONTAINS(finished.out, "100.00 % of the 8 held out are right");
+  EXPECT_EQ(rows()[1].at("variant").at("steps"), "5-32");
+  EXPECT_EQ(rows()[1].at("accuracy"), 1);
+  EXPECT_FALSE(rows()[0].contains("accuracy"));
+
+  succeed(
+      "train --data data --holdout 8 --epochs 1 --learning-rate 0 --model learned.onnx --backend reference "
+      "--json r.json");
+  EXPECT_EQ(rows()[0].at("accuracy"), 1);
+}
+
+TEST_F(Networks, TrainThatDivergesSaysSoAndSavesNothing) {
+  const Finished finished = run(
+      "train --data data --optimizer sgd --learning-rate 1e30 --batch 8 --backend reference --save m.onnx");
+  EXPECT_EQ(finished.status, 1);
+  EXPECT_CONTAINS(finished.err, "try a lower learning rate");
+  EXPECT_LACKS(scratch.listing(), "m.onnx");
+}
+
+TEST_F(Networks, TrainRefusesBadInputBeforeItStarts) {
+  const std::string command = "train --data data --backend reference ";
+  expect_bad_input(command + "--switch 5:reference", "the run has 5 steps");
+  expect_bad_input(command + "--switch 1:nonsense", "unknown backend");
+  expect_bad_input(command + "--model net.onnx", "has 2 inputs");
+  expect_bad_input(command + "--save data/t10k-labels-idx1-ubyte", "would be overwritten");
+  expect_bad_input(command + "--momentum 1", "momentum is 1");
+  expect_bad_input(command + "--epochs 0", "0 is too small");
+}
+
+TEST_F(Networks, CompareTrainTabulatesModesAgainstBackends) {
+  const Finished finished = succeed(
+      "compare train --data data --batch 4 --epochs 1 --full --mode eager,graph --backends reference,queued "
+      "--rounds 1 --json r.json");
+  EXPECT_CONTAINS(finished.out, "% right");
+  ASSERT_EQ(rows().size(), 4);
+  EXPECT_EQ(rows()[2].at("variant").at("mode"), "graph");
+}
+
+}  // namespace
+}  // namespace backplane::tests
