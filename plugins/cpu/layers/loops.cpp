@@ -27,9 +27,11 @@ using Kernel = void (*)(const Arguments&);
 template <class Formula>
 Kernel kernel(Formula /*formula*/) {
   return [](const Arguments& arguments) {
-    const auto [inputs, result, count, p, q, least] = arguments;
-    for (Index i = 0; i < count; ++i)
-      result[i] = std::max(Formula()(Values{inputs[0][i], inputs[1][i], inputs[2][i], p, q}), least);
+    const Arguments own = arguments;  // which no store can change
+    for (Index i = 0; i < own.count; ++i) {
+      const Values values{own.inputs[0][i], own.inputs[1][i], own.inputs[2][i], own.p, own.q};
+      own.result[i] = std::max(Formula()(values), own.least);
+    }
   };
 }
 
