@@ -28,7 +28,7 @@ void Replay::enqueue(const std::function<void()>& executes) {
   const auto lock = state.lock();
   // The kernel profiler times, or collects, at each execute.
   if (table_ && has_run_ && !recording_ && !state.recorder) capture(executes);
-  if (!recording_ || state.recorder) {
+  if (!table_ || !recording_ || state.recorder) {
     executes();
     has_run_ = true;
     return;

@@ -148,6 +148,7 @@ std::vector<Array> oracle(const Net& net, const Device& reference) {
   auto data = net.data.begin();
   for (const Node& node : net.nodes()) {
     std::vector<Array> inputs;
+    inputs.reserve(node.inputs.size());
     for (const Value input : node.inputs) inputs.push_back(values[input.node]);
     const Type type = is_floating_point(node.type) ? Type::f64 : node.type;
     if (const auto* constant = std::get_if<nodes::Constant>(&node.what)) {

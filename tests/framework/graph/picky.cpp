@@ -44,6 +44,7 @@ class Plan final : public plugin::Plan {
 
   void execute(const plugin::Execution& call) override {
     std::vector<bp_tensor> tensors;
+    tensors.reserve(operands_);
     for (std::size_t i = 0; i < operands_; ++i) tensors.push_back(*call.raw().tensors[i]);
     auto work = [this, tensors, execution = call.raw()]() mutable {
       std::vector<const bp_tensor*> pointers;
