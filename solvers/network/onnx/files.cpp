@@ -35,7 +35,7 @@ fs::path resolve_inside(const fs::path& folder, const std::string& location) {
     refuse("its external data has no valid location");
   const fs::path relative(location);
   if (relative.is_absolute() || std::find(relative.begin(), relative.end(), "..") != relative.end()) {
-    refuse("its external data \"{}\" is outside the model's folder; use a relative path without \"..\"",
+    refuse(R"(its external data "{}" is outside the model's folder; use a relative path without "..")",
            location);
   }
   std::error_code error;

@@ -117,6 +117,7 @@ std::vector<Dims> input_shapes(const Description& model, const Specialization& s
     given.push_back(shape);
   }
   std::vector<Dims> shapes;
+  shapes.reserve(given.size());
   for (const std::optional<Dims>& shape : given)
     shapes.push_back(shape ? *shape : own_shape(model.inputs[shapes.size()], symbols));
   if (batch) {

@@ -1,6 +1,7 @@
 // How a model's names lead from node to node.
 #include <algorithm>
 #include <queue>
+#include <ranges>
 #include <unordered_map>
 
 #include "network/onnx/operator.hpp"
@@ -50,13 +51,13 @@ std::unordered_map<std::string_view, int> definitions(const Description& model) 
 // The names whose values reach an input in one of `roles`.
 std::set<std::string> names_reaching(const Description& model, std::initializer_list<Role> roles) {
   std::set<std::string> names;
-  for (auto node = model.nodes.rbegin(); node != model.nodes.rend(); ++node) {
-    const Operator& rules = *find_operator(node->type);
+  for (const StoredNode& node : std::views::reverse(model.nodes)) {
+    const Operator& rules = *find_operator(node.type);
     const bool reaches =
-        std::ranges::any_of(node->outputs, [&](const std::string& name) { return names.contains(name); });
-    for (std::size_t i = 0; i < node->inputs.size(); ++i) {
-      if (node->inputs[i].empty() || rules.role(i) == Role::shape) continue;
-      if (reaches || std::ranges::count(roles, rules.role(i)) > 0) names.insert(node->inputs[i]);
+        std::ranges::any_of(node.outputs, [&](const std::string& name) { return names.contains(name); });
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i].empty() || rules.role(i) == Role::shape) continue;
+      if (reaches || std::ranges::count(roles, rules.role(i)) > 0) names.insert(node.inputs[i]);
     }
   }
   return names;

@@ -150,7 +150,7 @@ Value resize_axis(const Call& call, Value x, const Axis& axis) {
 }
 
 void set_output(Axis& axis, double extent) {
-  if (!(axis.scale > 0 && extent >= 0 && extent < 0x1p62))
+  if (axis.scale <= 0 || std::isnan(extent) || extent >= 0x1p62)
     refuse("axis {} cannot be scaled by {}", axis.index, axis.scale);
   axis.output = static_cast<std::int64_t>(extent);
 }
@@ -211,13 +211,14 @@ std::vector<Axis> axes_to_resize(Call& call) {
 
 void lower_resize(Call& call) {
   Graph& graph = call.graph();
-  const std::vector<Axis> axes = axes_to_resize(call);
+  std::vector<Axis> axes = axes_to_resize(call);
   Value x = call.input(0);
   const Type type = graph.type(x);
   const bool rounds = !is_floating_point(type) && call.text("mode", "nearest") != "nearest";
   if (rounds) x = graph.cast(x, size_of(type) == 1 ? Type::f32 : Type::f64);
   // The last axis goes first, while the rows that it picks single elements from are fewest.
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) x = resize_axis(call, x, *axis);
+  std::ranges::sort(axes, std::greater(), &Axis::index);
+  for (const Axis& axis : axes) x = resize_axis(call, x, axis);
   call.give(rounds ? graph.cast(rounded(graph, x), type) : x);
 }
 
