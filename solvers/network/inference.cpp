@@ -14,17 +14,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::int64_t default_requests = 1000;
-constexpr std::size_t latencies_kept = 1U << 16U;
-// Events cost time, so past this many requests only one in so many carries them. The first request is in no
-// figure, because it pays for the first run.
+constexpr std::size_t times_kept = 1U << 16U;
+// Events cost time, so past this many requests only one in so many carries them.
 constexpr std::int64_t marking_period = 16;
-
-// By nearest rank, of at least one value.
-Seconds percentile(std::vector<Seconds> values, double share) {
-  const auto rank = static_cast<std::ptrdiff_t>(std::ceil(share * static_cast<double>(values.size()))) - 1;
-  std::ranges::nth_element(values, values.begin() + rank);
-  return values[rank];
-}
 
 // A NaN or an infinity is right where the reference has the same, as in an attention mask.
 double error_of(const Array& actual, const Array& expected) {
@@ -126,10 +118,24 @@ std::vector<ConstHostView> Inference::request() const {
   return views;
 }
 
+// The earlier half of the requests holds the first run and the warm-up, so the figures leave it out.
+void Inference::keep(std::deque<Timed>& times, Seconds time) const {
+  if (served_ == 0) return;
+  times.push_back({served_, time});
+  while (times.size() > times_kept || 2 * times.front().request < served_) times.pop_front();
+}
+
+// By nearest rank, of at least one time.
+Seconds Inference::percentile(const std::deque<Timed>& times, double share) {
+  std::vector<Timed> values(times.begin(), times.end());
+  const auto rank = static_cast<std::ptrdiff_t>(std::ceil(share * static_cast<double>(values.size()))) - 1;
+  std::ranges::nth_element(values, values.begin() + rank, {}, &Timed::time);
+  return values[rank].time;
+}
+
 void Inference::serve() {
   Runner& network = runner();
-  const bool marked = served_ > 0 && (served_ < marking_period || served_ % marking_period == 0) &&
-                      device_times_.size() < latencies_kept;
+  const bool marked = served_ < marking_period || served_ % marking_period == 0;
   const Clock::time_point begin = Clock::now();
   for (std::size_t i = 0; i < inputs_.size(); ++i) network.set_input(i, inputs_[i].view());
   const auto mark = [&] { return marked ? std::optional(network.device().record()) : std::nullopt; };
@@ -139,11 +145,8 @@ void Inference::serve() {
   for (std::size_t i = 0; i < outputs_.size(); ++i) network.output(i).download(outputs_[i].view());
   const Seconds latency = Clock::now() - begin;
 
-  if (before && after) device_times_.push_back(after->since(*before));
-  if (served_ > 0) {
-    if (latencies_.size() < latencies_kept) latencies_.emplace_back();
-    latencies_[static_cast<std::size_t>(served_ - 1) % latencies_kept] = latency;
-  }
+  if (before && after) keep(device_times_, after->since(*before));
+  keep(latencies_, latency);
   ++served_;
 }
 

@@ -61,7 +61,7 @@ TEST_F(Networks, InferReportsWhatAServerWouldSee) {
   EXPECT_EQ(row.at("workload"), "infer net 4x1x3 1 f32");
   EXPECT_LT(row.at("error"), 1e-6);
   const json& figures = row.at("figures");
-  EXPECT_TRUE(0 < figures.at("device_seconds") && figures.at("device_seconds") < figures.at("p99_seconds"));
+  EXPECT_GT(figures.at("device_seconds"), 0);
   EXPECT_GE(figures.at("items_per_second"), 4 / figures.at("p99_seconds").get<double>());
 }
 

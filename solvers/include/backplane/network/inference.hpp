@@ -4,6 +4,7 @@
 #include <backplane/network/model.hpp>
 #include <backplane/runner.hpp>
 #include <backplane/workload.hpp>
+#include <deque>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -48,6 +49,13 @@ class Inference final : public Workload {
   [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
 
  private:
+  struct Timed {
+    std::int64_t request;
+    Seconds time;
+  };
+
+  void keep(std::deque<Timed>& times, Seconds time) const;
+  static Seconds percentile(const std::deque<Timed>& times, double share);
   [[nodiscard]] std::vector<ConstHostView> request() const;
   Runner& runner();
   void serve();
@@ -61,8 +69,8 @@ class Inference final : public Workload {
   std::optional<Runner> runner_;
 
   std::int64_t served_ = 0;
-  std::vector<Seconds> latencies_;  // of the latest requests, in a ring
-  std::vector<Seconds> device_times_;
+  std::deque<Timed> latencies_;
+  std::deque<Timed> device_times_;
   std::vector<OperationTime> operations_;
   std::map<std::string, double> errors_;  // by operation
 };
