@@ -26,8 +26,6 @@ add_executable(backplane_cli
   train.cpp
   workloads.cpp)
 set_target_properties(backplane_cli PROPERTIES OUTPUT_NAME backplane)
-# Nothing here is timed, and instrumented code is slow to optimize.
-target_compile_options(backplane_cli PRIVATE $<$<CONFIG:Debug>:-O0>)
 target_link_libraries(backplane_cli PRIVATE Backplane::network Backplane::solvers CLI11::CLI11 fmt::fmt)
 
 # All that scripts/run needs.

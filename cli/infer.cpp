@@ -103,6 +103,7 @@ ExitStatus run_infer(const InferArguments& infer, const RunArguments& run) {
   const std::vector<Arguments> variants = variants_of(infer, run.seed);
   if (variants.size() > 1)
     throw InvalidInput("infer takes one mode and one type; `compare infer` takes lists");
+  if (run.cache == Cache::cold) throw InvalidInput("--cache cold: a network cannot rotate its buffers");
   network::InferenceJob job = job_of(variants.front());
   if (run.profile) job.timed_runs = profiled_runs;
   network::Inference inference(std::move(job));
@@ -111,6 +112,7 @@ ExitStatus run_infer(const InferArguments& infer, const RunArguments& run) {
   const std::vector<fs::path> outputs = output_files(infer.output, inference.output_count());
   require_outputs(infer.output, outputs, files);
   files.insert(files.end(), outputs.begin(), outputs.end());
+  files.push_back(infer.output);
   Profiling profiling(run, files);
   Destination destination(run.files, files);
 
@@ -145,7 +147,7 @@ ExitStatus compare_inference(const InferArguments& infer, const CompareArguments
   const auto summary = [](std::span<const Result> all) {
     std::vector<std::string> sections;
     for (const auto rows : by_workload(all))
-      sections.push_back(serving_table(rows) + fallback_lines(rows) + layer_comparison(rows));
+      sections.push_back(titled(rows, serving_table(rows) + fallback_lines(rows) + layer_comparison(rows)));
     return fmt::format("{}", fmt::join(sections, "\n"));
   };
   return run_compare({"infer", std::move(variants), std::move(files), summary},

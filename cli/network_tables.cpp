@@ -59,10 +59,11 @@ std::string departures(std::span<const Result> rows) {
       if (!operation.error || !row.measurement) continue;
       checked = true;
       if (*operation.error <= row.measurement->tolerance) continue;
-      text += printable(fmt::format(
-                  "{} first departs from the reference at {}, by {:.2g} of that layer's largest value.",
-                  row_label(row, rows), operation.name, *operation.error)) +
-              '\n';
+      text += fmt::format(
+          "{} {} at {}, by {:.2g} of that layer's largest value.\n", printable(row_label(row, rows)),
+          row.status == Status::wrong ? "first departs from the reference"
+                                      : "has the right outputs, though rounding first passes the tolerance",
+          printable(operation.name), *operation.error);
       break;
     }
   }
@@ -70,6 +71,12 @@ std::string departures(std::span<const Result> rows) {
 }
 
 }  // namespace
+
+std::string titled(std::span<const Result> rows, const std::string& tables) {
+  return tables.empty() ? ""
+                        : fmt::format("{}, {}\n\n{}", rows.front().workload,
+                                      format_count(rows.front().threads, "thread"), tables);
+}
 
 std::string serving_table(std::span<const Result> rows) {
   const Scale each(rows);

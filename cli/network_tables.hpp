@@ -7,6 +7,9 @@
 
 namespace backplane::cli {
 
+/// `tables` under the name of the rows' workload.
+std::string titled(std::span<const Result> rows, const std::string& tables);
+
 /// Host-to-host time beside device time, the 99th percentile, items a second and the arena.
 std::string serving_table(std::span<const Result> rows);
 

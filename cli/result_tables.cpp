@@ -155,7 +155,10 @@ std::vector<std::span<const Result>> by_workload(std::span<const Result> rows) {
   std::vector<std::span<const Result>> groups;
   while (!rows.empty()) {
     const auto end = std::ranges::find_if(rows, [&](const Result& row) {
-      return row.workload != rows.front().workload || row.threads != rows.front().threads;
+      const Result& first = rows.front();
+      // A list may hold one layer twice, and a backend is not its own rival.
+      const bool again = &row != &first && row.backend == first.backend && row.variant == first.variant;
+      return again || row.workload != first.workload || row.threads != first.threads;
     });
     rows = rows.subspan(groups.emplace_back(rows.begin(), end).size());
   }

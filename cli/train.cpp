@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <backplane/network/model_files.hpp>
 #include <backplane/network/training.hpp>
 #include <backplane/text.hpp>
 #include <map>
@@ -65,7 +67,7 @@ network::TrainingJob job_of(const Arguments& arguments) {
 
 std::vector<fs::path> files_of(const network::Training& training, const network::TrainingJob& job) {
   std::vector<fs::path> files = training.data().files;
-  files.push_back(job.model);
+  if (!job.model.empty()) std::ranges::copy(network::files_of_model(job.model), std::back_inserter(files));
   return files;
 }
 
@@ -141,7 +143,7 @@ ExitStatus run_train(const TrainArguments& train, const RunArguments& run) {
   words += last.accuracy ? fmt::format(", and {:.2f} % of the {} held out are right.\n", 100 * *last.accuracy,
                                        format_count(data.held_out.count()))
                          : ".\n";
-  if (!train.save.empty()) {
+  if (!train.save.empty() && status_of(report.results) == ExitStatus::success) {
     training.trainer().model().write(train.save);
     words += fmt::format("The model is in {}.\n", train.save.string());
   }
@@ -157,7 +159,8 @@ ExitStatus compare_training(const TrainArguments& train, const CompareArguments&
   const network::TrainingJob job = job_of(variants.front());
   const auto summary = [](std::span<const Result> all) {
     std::vector<std::string> sections;
-    for (const auto rows : by_workload(all)) sections.push_back(fallback_lines(rows) + mode_table(rows));
+    for (const auto rows : by_workload(all))
+      sections.push_back(titled(rows, fallback_lines(rows) + mode_table(rows)));
     return fmt::format("{}", fmt::join(sections, "\n"));
   };
   return run_compare({"train", std::move(variants), files_of(network::Training(job), job), summary},

@@ -88,3 +88,5 @@ BACKPLANE_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 add_subdirectory(profiling/nvtx)
 include(report/Sources.cmake)
 include(graph/Sources.cmake)
+set_property(SOURCE tensor/array.cpp tensor/dims.cpp tensor/layout.cpp APPEND PROPERTY
+  COMPILE_OPTIONS ${BACKPLANE_HOT_LOOP_OPTIONS})

@@ -4,6 +4,8 @@ macro(backplane_skip_plugin name reason)
   return()
 endmacro()
 
+add_compile_options(${BACKPLANE_HOT_LOOP_OPTIONS})
+
 # Builds every plugin that was configured.
 add_custom_target(backplane_plugins)
 

@@ -11,7 +11,7 @@ function(backplane_add_test name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main)
   # What is tested is in the libraries, and GoogleTest's macros take long to optimize.
-  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1> $<$<CONFIG:Debug>:-O0>)
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 endfunction()
 
@@ -20,6 +20,7 @@ add_subdirectory(mocks)
 add_library(test_support STATIC
   plugins/conv_cases.cpp solvers/heat/textbook.cpp support/backends.cpp support/surroundings.cpp)
 target_include_directories(test_support PUBLIC .)
+set_property(SOURCE solvers/heat/textbook.cpp PROPERTY COMPILE_OPTIONS ${BACKPLANE_HOT_LOOP_OPTIONS})
 target_link_libraries(test_support PUBLIC Backplane::solvers GTest::gtest)
 target_compile_definitions(test_support PUBLIC $<$<BOOL:${BACKPLANE_SANITIZE}>:BACKPLANE_SANITIZE>)
 set_source_files_properties(support/surroundings.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -7,6 +7,7 @@
 #include <list>
 #include <map>
 #include <random>
+#include <set>
 #include <tuple>
 
 #include "compare/workers.hpp"
@@ -273,10 +274,16 @@ Report compare(const std::string& name, const std::vector<Arguments>& variants,
   for (const Arguments& variant : variants) {
     if (options.sweep.empty()) comparison.add(variant, backends, threads, std::nullopt);
     std::string subject;
+    std::set<std::tuple<std::string, Properties, int>> seen;
     for (const SweepPoint& point : options.sweep) {
       Arguments arguments = point.arguments;
       arguments.insert(variant.begin(), variant.end());
-      if (subject.empty()) subject = detail::make_workload(name, arguments)->info().name;
+      const WorkloadInfo info = detail::make_workload(name, arguments)->info();
+      if (subject.empty()) subject = info.name;
+      if (!seen.emplace(info.name, info.variant, point.threads).second) {
+        throw InvalidInput(fmt::format("compare: {} {} gives the same job as an earlier value: {}",
+                                       options.swept, point.value, info.name));
+      }
       comparison.add(arguments, backends, point.threads == 0 ? threads : point.threads,
                      Sweep{subject, options.swept, point.value});
     }

@@ -191,7 +191,7 @@ void detail::validate_update(ValidOperation& operation) {
   }
   for (const char* name : {"momentum", "square_decay", "epsilon"}) {
     const double value = operation.take(name, Reals{0})[0];
-    if (!(value >= 0 && value < 1))
+    if (std::isnan(value) || value < 0 || value >= 1)
       operation.refuse("{} is {}; it must be at least 0 and under 1", name, value);
   }
 }

@@ -15,7 +15,11 @@ struct Entrant {
 
   [[nodiscard]] Seconds init() const { return measurement->init.total(); }
   [[nodiscard]] Interval init_bounds() const {
-    return measurement->init_interval.value_or(Interval{init(), init()});
+    if (measurement->init_interval) return *measurement->init_interval;
+    // Figures that no process is on record for are taken as stated. One start can be far off.
+    constexpr Seconds hiccup{0.01};
+    if (row->rounds.empty()) return {init(), init()};
+    return {std::max(Seconds{}, init() / 2 - hiccup), 2 * init() + hiccup};
   }
   [[nodiscard]] std::string property(const char* name) const {
     return measurement->properties.contains(name) ? measurement->properties.at(name) : "";

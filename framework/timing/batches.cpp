@@ -133,7 +133,7 @@ Batches::Batch Batches::run(std::int64_t size, std::string_view stage, std::init
 
   clock.add_to(result_.init);
   result_.output += clock.charged(Phase::output);
-  if (batch.in_job) job_time_ += batch.time;
+  (batch.in_job ? job_time_ : time_outside_job_) += batch.time;
   (batch.in_job ? done_ : done_before_job_) += batch.iterations;
   ended_ = batch.iterations < size;
   return batch;
@@ -177,6 +177,7 @@ void Batches::charge_first_run() {
     const Seconds excess = std::max(Seconds{}, batch.time - steady);
     result_.init.first_run += excess;
     if (options_.full && batch.in_job) result_.iterating -= excess;
+    if (!batch.in_job) time_outside_job_ -= excess;
   }
 }
 

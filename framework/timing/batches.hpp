@@ -20,6 +20,9 @@ class Batches {
   /// Fills in the result's iterations, first run and sampling.
   void summarize();
 
+  /// After summarize(): what the iterations of MeasureOptions::warm_up took, less the first run.
+  [[nodiscard]] Seconds time_outside_job() const { return time_outside_job_; }
+
   /// Throws Interrupted.
   void announce(std::string_view stage) const;
 
@@ -51,6 +54,7 @@ class Batches {
   std::vector<Batch> warm_up_;
   std::vector<Batch> steady_;
   Seconds job_time_{};
+  Seconds time_outside_job_{};
   std::int64_t done_before_job_ = 0;
   std::int64_t done_ = 0;
   bool ended_ = false;

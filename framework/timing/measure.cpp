@@ -86,15 +86,17 @@ Measurement measure(Workload& workload, const Device& device, const MeasureOptio
   const MemoryWatch memory(device);
 
   device.synchronize();
-  const auto begin = Clock::now() - result.init.total();
+  auto begin = Clock::now() - result.init.total();
   batches.announce("setting up");
   set_up(workload, device, result);
   batches.run_first();
   if (options.cache == Cache::cold) {
-    // A job would not make these copies, so they are in no phase.
+    // A job would not make these copies, so their time is no part of it.
+    const auto copying = Clock::now();
     batches.announce("copying its buffers");
     workload.rotate_buffers(bytes_past_cache(device.info()));
     device.synchronize();
+    begin += Clock::now() - copying;
   }
   const Conditions before = Conditions::now();
   batches.warm_up(options.cache == Cache::cold ? 1 : info.natural_batch);
@@ -112,7 +114,7 @@ Measurement measure(Workload& workload, const Device& device, const MeasureOptio
   const auto end = Clock::now();
   if (options.full) {
     result.output += end - finishing;
-    result.other = (end - begin) - result.total();
+    result.other = (end - begin) - batches.time_outside_job() - result.total();
   } else {
     result.output = {};
   }

@@ -31,10 +31,16 @@ std::vector<Route> routes_for(const Problem& problem) {
   return {Route::reordered, Route::channels_first};
 }
 
+std::string name_for(const std::string& implementation, Route route) {
+  if (route == Route::widened) return "widened:" + implementation;
+  return route == Route::reordered ? "reordered:" + implementation : implementation;
+}
+
 std::string words_for(const std::string& implementation, bool reference, Route route, std::size_t pieces) {
   std::string words = "oneDNN " + implementation;
   if (reference) words += " (its slow reference code)";
   if (route == Route::reordered) words += ", reordered";
+  if (route == Route::widened) words += ", on copies in f32";
   if (pieces > 1) words += ", in " + std::to_string(pieces) + " pieces";
   return words;
 }
@@ -60,7 +66,9 @@ void offer_algorithms(const Context& context, const Problem& problem,
     if (Algorithm only = zeros(context, problem); wanted(only.name)) take(only);
     return;
   }
-  const std::vector<Route> routes = routes_for(problem);
+  std::vector<Route> routes = routes_for(problem);
+  const bool has_direct_route = routes.size() > 1;
+  if (problem.conv.x.type != BP_F32) routes.push_back(Route::widened);
   std::set<std::string> seen;  // oneDNN gives some variants of a kernel one name, which pins the first
   std::vector<Algorithm> last_resorts;
   for (const Route route : routes) {
@@ -68,9 +76,9 @@ void offer_algorithms(const Context& context, const Problem& problem,
     const bool taken = lowering.find_implementation([&](const Implementation& implementation) {
       const std::string own = implementation.impl_info_str();
       const bool reference = own.starts_with("ref");
-      const std::string name = route == Route::reordered ? "reordered:" + own : own;
+      const std::string name = name_for(own, route);
       const bool pointless =
-          route == Route::reordered && routes.size() > 1 && (reference || !lowering.reorders(implementation));
+          route == Route::reordered && has_direct_route && (reference || !lowering.reorders(implementation));
       if (pointless || !wanted(name) || seen.contains(name)) return false;
       std::optional<Program> program = lowering.program(implementation);
       if (!program) return false;

@@ -1,7 +1,6 @@
 // The plan of all three passes: it takes the first algorithm that the tuning allows, or times them all.
 #include "conv.hpp"
 
-#include <backplane/plugin/element.hpp>
 #include <chrono>
 #include <cstring>
 
@@ -12,15 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
-
-std::string lack_of(bp_type type) {
-  std::string lack = "oneDNN has no such conv in " + plugin::type_name(type) + " on this processor";
-#ifdef __x86_64__
-  if (type == BP_BF16) return lack + "; that needs AVX-512";
-  if (type == BP_F16) return lack + "; that needs AVX512-FP16 and oneDNN 3";
-#endif
-  return lack;
-}
 
 // Stands in for an operand during a search. These bytes are a normal number in every type.
 Bytes stand_in(const Context& context, const bp_tensor& tensor) {
@@ -105,7 +95,8 @@ class ConvPlan final : public plugin::Plan {
     });
     if (found) return std::move(*found);
     if (!objection.empty()) plugin::decline(objection);
-    plugin::decline(tuning_.algorithm.empty() ? lack_of(problem_.conv.x.type) : tuning_.objection({}));
+    plugin::decline(tuning_.algorithm.empty() ? "oneDNN has no such conv on this processor"
+                                              : tuning_.objection({}));
   }
 
   void search(Program::Operands operands) {

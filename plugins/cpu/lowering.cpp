@@ -39,10 +39,11 @@ Region Lowering::weights_as(Program& program, const memory::desc& layout) const 
 }
 
 ConvDescription Lowering::describe(const Piece& piece) const {
-  const memory::data_type type = data_type(conv_.x);
+  const memory::data_type type = route_ == Route::widened ? memory::data_type::f32 : data_type(conv_.x);
   const auto routed = [&](const Activations& given) {
-    return route_ == Route::reordered ? memory::desc(shape_of(given.layout()), type, Tag::any)
-                                      : given.layout();
+    return route_ == Route::reordered || route_ == Route::widened
+               ? memory::desc(shape_of(given.layout()), type, Tag::any)
+               : given.layout();
   };
   const memory::data_type weights_type = keeps_totals() ? memory::data_type::f32 : type;
   ConvDescription conv{.x = routed(activations(conv_.x, piece.x)),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <backplane/network/inference.hpp>
+#include <backplane/network/model_files.hpp>
 #include <backplane/text.hpp>
 #include <cmath>
 
@@ -46,7 +47,7 @@ Type computing_type(const Graph& graph) {
 
 }  // namespace
 
-Inference::Inference(InferenceJob job) : job_(std::move(job)), files_{job_.model} {
+Inference::Inference(InferenceJob job) : job_(std::move(job)), files_(files_of_model(job_.model)) {
   const Model model = Model::read(job_.model);
   std::map<std::string, InputFile> given = read_inputs(model, job_.inputs);
   Specialization specialization{.dimensions = job_.dimensions, .type = job_.type, .batch = job_.batch};
@@ -65,6 +66,11 @@ Inference::Inference(InferenceJob job) : job_(std::move(job)), files_{job_.model
   for (const Value input : graph_.inputs()) {
     const Node& node = graph_[input];
     const auto file = given.find(node.name);
+    if (file != given.end() && file->second.values.shape() != node.shape) {
+      throw InvalidInput(fmt::format("{} is {}, but the input '{}' is {}", file->second.path.string(),
+                                     to_string(file->second.values.shape()), node.name,
+                                     to_string(node.shape)));
+    }
     inputs_.push_back(file != given.end()
                           ? file->second.values.as(node.type)
                           : random_input(node.type, node.shape, job_.seed * 1000 + inputs_.size()));

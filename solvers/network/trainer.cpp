@@ -186,11 +186,24 @@ double Trainer::take_loss() {
 
 std::optional<double> Trainer::accuracy() {
   const Examples& examples = data_->held_out;
-  if (examples.count() == 0) return std::nullopt;
   const Device device = runner().device();
   if (!evaluator_)
     evaluator_.emplace(forward_graph_, device, runner_options(options_.mode, options_.fallback, device));
   evaluator_->set_variables(runner().variables());
+
+  const auto scores_now = [&] {
+    evaluator_->set_input(pixels_input, pixels_.view());
+    evaluator_->enqueue();
+    std::vector<float> scores = evaluator_->output(0).to_vector<float>();
+    if (std::ranges::any_of(scores, [](float score) { return std::isnan(score) || score == HUGE_VALF; }))
+      throw Error(fmt::format("the scores are not finite after {}; try a lower learning rate",
+                              format_count(steps_, "step")));
+    return scores;
+  };
+  if (examples.count() == 0) {
+    scores_now();  // of the last batch, because no loss shows what the last step did
+    return std::nullopt;
+  }
 
   const std::int64_t classes = targets_.shape()[1];
   std::int64_t right = 0;
@@ -199,9 +212,7 @@ std::optional<double> Trainer::accuracy() {
     picks.resize(static_cast<std::size_t>(std::min(options_.batch, examples.count() - first)));
     std::iota(picks.begin(), picks.end(), first);
     fill_batch(examples, picks);
-    evaluator_->set_input(pixels_input, pixels_.view());
-    evaluator_->enqueue();
-    const std::vector<float> scores = evaluator_->output(0).to_vector<float>();
+    const std::vector<float> scores = scores_now();
     for (const std::int64_t pick : picks) {
       const auto own = std::span(scores).subspan((pick - first) * classes, classes);
       if (std::ranges::max_element(own) - own.begin() == examples.labels.values<std::uint8_t>()[pick])

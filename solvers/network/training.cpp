@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <backplane/network/training.hpp>
 #include <cmath>
 #include <limits>
@@ -74,15 +75,16 @@ std::optional<double> Training::check(const Device& reference) {
   Trainer oracle(model_, data_, options);
   oracle.move_to(reference);
 
-  Array actual(Type::f64, {checked_steps});
-  Array expected(Type::f64, {checked_steps});
+  double worst = 0;
   for (int step = 0; step < checked_steps; ++step) {
     checked.step();
     oracle.step();
-    actual.values<double>()[step] = checked.take_loss();
-    expected.values<double>()[step] = oracle.take_loss();
+    // A loss is a difference of scores, so one near 0 is no more exact than they are.
+    const double expected = oracle.take_loss();
+    const double error = std::abs(checked.take_loss() - expected) / std::max(1.0, expected);
+    worst = std::isnan(error) ? std::numeric_limits<double>::infinity() : std::max(worst, error);
   }
-  return relative_error(actual, expected);
+  return worst;
 }
 
 Findings Training::findings() {

@@ -95,7 +95,15 @@ TEST_F(Networks, InferRefusesBadInputAndWritesNothing) {
   expect_bad_input(command + "--fallback nonsense", "unknown backend");
   expect_bad_input(command + "--json net.onnx", "would be overwritten");
   expect_bad_input("infer net.onnx --output x.npy", "is not a folder");
+  expect_bad_input("compare infer net.onnx --input x.npy --sweep batch=2,3", "x.npy is [2, 1, 3]");
   expect_bad_input("infer x.npy", "x.npy");
+}
+
+TEST_F(Networks, NeverOverwriteExternalWeights) {
+  const auto folder = outside_data("onnx-models");
+  if (folder.empty()) GTEST_SKIP() << "BACKPLANE_TEST_DATA is not set";
+  std::filesystem::copy(folder / "mnist-pytorch-external", "model");
+  expect_bad_input("infer model/model.onnx --csv model/mnist.onnx.data", "would be overwritten");
 }
 
 TEST_F(Networks, CompareInferFindsTheFirstLayerThatDisagrees) {
@@ -132,6 +140,11 @@ TEST_F(Networks, TrainThatDivergesSaysSoAndSavesNothing) {
       "train --data data --optimizer sgd --learning-rate 1e30 --batch 8 --backend reference --save m.onnx");
   EXPECT_EQ(finished.status, 1);
   EXPECT_CONTAINS(finished.err, "try a lower learning rate");
+  // Here it is the last step that does it, which no loss shows.
+  EXPECT_EQ(
+      run("train --data data --holdout 0 --epochs 1 --learning-rate 1e38 --backend reference --save m.onnx")
+          .status,
+      1);
   EXPECT_LACKS(scratch.listing(), "m.onnx");
 }
 
@@ -143,6 +156,7 @@ TEST_F(Networks, TrainRefusesBadInputBeforeItStarts) {
   expect_bad_input(command + "--save data/t10k-labels-idx1-ubyte", "would be overwritten");
   expect_bad_input(command + "--momentum 1", "momentum is 1");
   expect_bad_input(command + "--epochs 0", "0 is too small");
+  expect_bad_input("compare train --data data --sweep batch=64,128", "gives the same job");
 }
 
 TEST_F(Networks, CompareTrainTabulatesModesAgainstBackends) {

@@ -56,6 +56,12 @@ TEST(Conclusion, GivesNoBreakEvenForStartsThatOverlap) {
   EXPECT_PRED_FORMAT2(testing::IsNotSubstring, "overtake", conclusion(rows));
 }
 
+TEST(Conclusion, DoesNotRestOnTheStartOfOneProcess) {
+  std::array rows{row("a", 0.001, 1e-6, 100), row("b", 0.006, 1e-6, 100)};
+  for (Result& one : rows) one.rounds = {*one.measurement};
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "too close to tell apart for this job", conclusion(rows));
+}
+
 TEST(Conclusion, GivesTheFirstEverStartItsOwnBreakEven) {
   std::array rows{row("cpu", 2, 3, 100), row("gpu", 12, 1, 100)};
   rows[0].first_ever_init = {.prepare = Seconds(2)};

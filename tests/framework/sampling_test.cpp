@@ -1,5 +1,6 @@
 // When warming up and sampling end, on a device whose clock the tests set.
 #include <functional>
+#include <thread>
 
 #include "support/backends.hpp"
 #include "support/surroundings.hpp"
@@ -90,6 +91,17 @@ TEST(WarmingUp, OfAFixedCountIsNoPartOfTheJob) {
   EXPECT_EQ(m.sampling->batch * std::ssize(m.iteration.samples), 60);
   EXPECT_DOUBLE_EQ(m.iteration.max.count(), 1e-3);
   EXPECT_EQ(m.sampling->ending, Sampling::Ending::count);
+}
+
+TEST(WarmingUp, OfAFixedCountIsNotInTheTotal) {
+  Scripted napping([](std::int64_t i) {
+    if (i == 1) std::this_thread::sleep_for(200ms);
+    return 1ms;
+  });
+  const Device device = open_mock("scripted");
+  const auto begin = std::chrono::steady_clock::now();
+  const Measurement m = measure(napping, device, {.full = true, .warm_up = 2});
+  EXPECT_LE(m.total() - device.opening_cost().total(), std::chrono::steady_clock::now() - begin - 200ms);
 }
 
 TEST(WarmingUp, OfNoIterationsStillKeepsTheFirstRunOutOfTheSamples) {

@@ -1,7 +1,9 @@
 #include <onnx.pb.h>
 
 #include <backplane/machine.hpp>
+#include <backplane/network/model_files.hpp>
 #include <backplane/text.hpp>
+#include <set>
 
 #include "network/onnx/description.hpp"
 #include "network/onnx/files.hpp"
@@ -199,6 +201,23 @@ Description decode_model(std::string_view bytes, const std::optional<std::filesy
   onnx::ModelProto proto;
   parse(proto, bytes, "model");
   return Decoder(folder).describe(proto);
+}
+
+std::vector<std::filesystem::path> files_of_model(const std::filesystem::path& model) {
+  onnx::ModelProto proto;
+  const std::string bytes = read_message(model);
+  within(model.string(), [&] { parse(proto, bytes, "model"); });
+  std::set<std::filesystem::path> files{model};
+  const auto add = [&](const onnx::TensorProto& tensor) {
+    for (const auto& entry : tensor.external_data()) {
+      if (entry.key() == "location") files.insert(folder_of(model) / entry.value());
+    }
+  };
+  for (const onnx::TensorProto& tensor : proto.graph().initializer()) add(tensor);
+  for (const onnx::NodeProto& node : proto.graph().node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) add(attribute.t());
+  }
+  return {files.begin(), files.end()};
 }
 
 Array decode_tensor(std::string_view bytes, const std::filesystem::path& folder) {

@@ -45,7 +45,7 @@ class Inference final : public Workload {
   [[nodiscard]] std::size_t output_count() const { return graph_.outputs().size(); }
   /// Of the last request.
   [[nodiscard]] const std::vector<Array>& outputs() const { return outputs_; }
-  /// All that it read, but for external weights.
+  /// All that it read.
   [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
 
  private:

@@ -39,7 +39,7 @@ class Trainer {
   void step();
   /// The mean over the images since the last call, each before its step; NaN for none. Waits for the device.
   double take_loss();
-  /// On the held-out images, if there are any, from 0 to 1.
+  /// On the held-out images, if there are any, from 0 to 1. Throws Error if the run has diverged.
   std::optional<double> accuracy();
   /// With the weights as they are now.
   [[nodiscard]] Model model() const;

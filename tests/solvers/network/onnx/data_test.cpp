@@ -42,17 +42,13 @@ std::vector<std::uint8_t> unzipped(const fs::path& path, unsigned header, unsign
 class Exports : public ModelTest {
  protected:
   void check_case(const fs::path& folder, const Tolerance& tolerance,
-                  Specialization specialization = {}) const {
+                  const Specialization& specialization = {}) const {
     const Model model = Model::read(folder / "model.onnx");
     for (int set = 0; set == 0 || fs::exists(folder / ("test_data_set_" + std::to_string(set))); ++set) {
       const fs::path data = folder / ("test_data_set_" + std::to_string(set));
       const std::vector<Array> inputs = numbered_tensors(data, "input_");
       const std::vector<Array> expected = numbered_tensors(data, "output_");
       const bool half = specialization.type.value_or(expected.at(0).type()) == Type::f16;
-      // On most processors oneDNN has no f16, and a user of cpu then asks for f32.
-      if (half && GetParam() == "cpu" &&
-          !Runner::supports(specialize_for(model, inputs, specialization), device()))
-        specialization.type = Type::f32;
       check(specialize_for(model, inputs, specialization), inputs, expected, half ? in_f16 : tolerance);
     }
   }
