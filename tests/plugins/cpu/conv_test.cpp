@@ -215,15 +215,14 @@ TEST(Cpu, GivesTheSameBitsEveryTime) {
   }
 }
 
-TEST(Cpu, RunsAHalfTypeOrNamesWhatTheProcessorLacks) {
+TEST(Cpu, RunsTheHalfTypesOnAnyProcessorThroughCopiesInF32) {
   const Device device = open_cpu();
   for (const Type type : {Type::f16, Type::bf16}) {
-    const Job job{.layer = parse_descriptor("mb1ic32ih9oc32kh3ph1"), .type = type};
-    if (const Support support = Workload(job).supports(device)) {
-      expect_as_reference(job, device);
-    } else {
-      EXPECT_CONTAINS(support.reason, "in " + to_string(type) + " on this processor");
-    }
+    Job job{.layer = parse_descriptor("mb1ic32ih9oc32kh3ph1"), .type = type, .bias = true, .residual = true};
+    expect_as_reference(job, device);
+    job.layer.options.tuning.algorithm = "widened";
+    expect_as_reference(job, device);
+    EXPECT_CONTAINS(Workload(job).set_up(device).at("implementation"), "on copies in f32");
   }
 }
 
