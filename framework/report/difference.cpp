@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <backplane/report.hpp>
 
 #include "timing/statistics.hpp"
@@ -17,13 +19,22 @@ std::optional<Interval> interval_of(const Result& row) {
 }
 
 // Empty unless each process has one, because they are paired by their place.
-std::vector<Seconds> medians_of(const Result& row) {
-  std::vector<Seconds> medians;
+std::vector<Seconds> of_each_process(const Result& row, Seconds IterationCost::* figure) {
+  std::vector<Seconds> figures;
   for (const Measurement& round : row.rounds) {
     if (round.iteration.samples.empty()) return {};
-    medians.push_back(round.iteration.median);
+    figures.push_back(round.iteration.*figure);
   }
-  return medians;
+  return figures;
+}
+
+// Processes of one round ran within moments of each other, so their ratio is free of slow drifts. Neighbours
+// only ever add time, so the fastest samples can show what the medians are too disturbed to.
+bool slower_in_pairs(const Result& row, const Result& rival) {
+  return std::ranges::any_of(std::array{&IterationCost::median, &IterationCost::min}, [&](auto figure) {
+    const auto ratio = detail::paired_ratio(of_each_process(row, figure), of_each_process(rival, figure));
+    return ratio && ratio->low > 1;
+  });
 }
 
 }  // namespace
@@ -32,12 +43,10 @@ Difference difference(const Result& a, const Result& b, bool same_run) {
   const auto first = interval_of(a);
   const auto second = interval_of(b);
   if (!first || !second || !a.measurement || !b.measurement) return Difference::unknown;
-  // Processes of one round ran within moments of each other, so their ratio is free of slow drifts.
-  const auto paired = same_run ? detail::paired_ratio(medians_of(a), medians_of(b)) : std::nullopt;
   const double ratio = a.measurement->iteration.median / b.measurement->iteration.median;
-  if (ratio > least_ratio && (first->low > second->high || (paired && paired->low > 1)))
+  if (ratio > least_ratio && (first->low > second->high || (same_run && slower_in_pairs(a, b))))
     return Difference::slower;
-  if (1 / ratio > least_ratio && (first->high < second->low || (paired && paired->high < 1)))
+  if (1 / ratio > least_ratio && (first->high < second->low || (same_run && slower_in_pairs(b, a))))
     return Difference::faster;
   return Difference::none_shown;
 }

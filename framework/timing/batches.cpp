@@ -60,8 +60,8 @@ void Batches::sample() {
     if (!settled_ && time_is_left && steady_.size() == samples_for_interval) settled_ = !drop_falling_half();
     if (!options_.full && std::ssize(steady_) >= options_.min_samples) {
       // A fall too slow for six samples to show has had longer by now.
-      if (precise(IterationCost::of(samples()), options_.precision) &&
-          !(time_is_left && !options_.warm_up && drop_falling_half())) {
+      const bool may_drop = time_is_left && !options_.warm_up;
+      if (precise(IterationCost::of(samples()), options_.precision) && (!may_drop || !drop_falling_half())) {
         sampling_.ending = Sampling::Ending::precise;
         return;
       }

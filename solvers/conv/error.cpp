@@ -45,7 +45,9 @@ double measure_error(const Job& job, const Operands& operands, const Array& y, c
   const std::int64_t window = (layer.w[2] - 1) * layer.options.dilation[0] + 1;
 
   double worst = 0;
-  for (const auto& [images, rows] : choose_tiles(layer.w, y.shape(), job.seed)) {
+  for (const Tile& tile : choose_tiles(layer.w, y.shape(), job.seed)) {
+    const Range images = tile.images;
+    const Range rows = tile.rows;
     const Range read{rows.begin * stride - layer.options.padding[0],
                      (rows.end - 1) * stride - layer.options.padding[0] + window};
     const std::int64_t first = std::clamp<std::int64_t>(read.begin, 0, layer.x[2] - 1);
@@ -55,7 +57,7 @@ double measure_error(const Job& job, const Operands& operands, const Array& y, c
     ConvOptions options = for_reference(layer.options);
     options.padding[0] = first - read.begin;
     options.high_padding[0] = read.end - last;
-    const auto tile_of = [&, images = images, rows = rows](const Array& outputs) {
+    const auto tile_of = [&](const Array& outputs) {
       return outputs.view().slice(0, images.begin, images.end).slice(2, rows.begin, rows.end);
     };
     const Pair residual = job.residual ? Pair(reference, tile_of(operands.residual)) : Pair();
