@@ -20,6 +20,19 @@ target_include_directories(backplane-cuda SYSTEM PRIVATE
 target_compile_definitions(backplane-cuda PRIVATE ${cuda_definitions})
 target_link_libraries(backplane-cuda PRIVATE cuda_profiling ${CMAKE_DL_LIBS})
 
+find_path(BACKPLANE_CUBLAS_INCLUDE_DIR cublasLt.h HINTS ${CUDAToolkit_INCLUDE_DIRS}
+  DOC "The folder of cuBLASLt's header, or OFF to run the cuda plugin's matmul on its own kernel only")
+if(BACKPLANE_CUBLAS_INCLUDE_DIR)
+  target_sources(backplane-cuda PRIVATE layers/cublas.cpp)
+  target_include_directories(backplane-cuda SYSTEM PRIVATE ${BACKPLANE_CUBLAS_INCLUDE_DIR})
+  # Where the plugin looks if the loader does not find the library by itself.
+  set_source_files_properties(layers/cublas.cpp PROPERTIES
+    COMPILE_DEFINITIONS BACKPLANE_CUBLAS_LIBRARY="${CUDA_cublasLt_LIBRARY}")
+else()
+  message(STATUS "The cuda plugin's matmul will be slow: cublasLt.h was not found")
+  target_sources(backplane-cuda PRIVATE layers/cublas_absent.cpp)
+endif()
+
 # Flushing subnormal numbers halves the instructions of this kernel's divisions.
 set_source_files_properties(heat/varying.cu PROPERTIES COMPILE_OPTIONS -ftz=true)
 

@@ -5,6 +5,11 @@ set(cuda_host_sources
   backend.cpp copy/plan.cpp driver.cpp heat/passes.cpp heat/plan.cpp heat/problem.cpp heat/trial.cpp queue.cpp)
 set(cuda_kernel_sources copy/kernels.cu heat/plain.cu heat/resident.cu heat/streamed.cu heat/varying.cu)
 
+# Whoever includes this adds layers/cublas.cpp, or layers/cublas_absent.cpp.
+list(APPEND cuda_host_sources
+  capture.cpp layers/lines.cpp layers/matmul.cpp layers/nest.cpp layers/pointwise.cpp layers/pool.cpp)
+list(APPEND cuda_kernel_sources layers/lines.cu layers/matmul.cu layers/pointwise.cu layers/pool.cu)
+
 # cudnn_graph.h first came with cuDNN 9.
 find_path(BACKPLANE_CUDNN_INCLUDE_DIR cudnn_graph.h
   HINTS ${CUDNN_ROOT} ENV CUDNN_ROOT ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include

@@ -1,12 +1,14 @@
-// NVIDIA GPUs: our own kernels for heat and copy, and cuDNN for conv.
+// NVIDIA GPUs: cuDNN for conv, cuBLASLt for matmul, and our own kernels for the rest.
 #include <backplane/plugin.hpp>
 #include <backplane/plugin/conv.hpp>
 #include <string>
 
+#include "capture.hpp"
 #include "conv/planner.hpp"
 #include "copy/plan.hpp"
 #include "driver.hpp"
 #include "heat/plan.hpp"
+#include "layers/plans.hpp"
 #include "queue.hpp"
 
 #ifdef BACKPLANE_CUDA_TOOLKIT
@@ -25,7 +27,8 @@ class Device final : public plugin::QueuedDevice {
   explicit Device(plugin::OpenRequest& request)
       : heat_kernel_(request.text("heat_kernel", "")),
         queue_(request.index),
-        conv_(conv::make_planner(queue_)) {}
+        conv_(conv::make_planner(queue_)),
+        cublas_(queue_) {}
 
   bp_buffer allocate(std::size_t bytes) override {
     Queue::Memory memory = queue_.try_allocate(bytes);
@@ -48,6 +51,14 @@ class Device final : public plugin::QueuedDevice {
     if (request.name() == "copy") return copy::plan(queue_, request);
     if (plugin::conv_pass(request.name())) return conv_->plan(request);
     if (request.name() == "heat") return heat::plan(queue_, request, heat_kernel_);
+    if (request.name() == "elementwise") return layers::plan_elementwise(queue_, request);
+    if (request.name() == "reduce") return layers::plan_reduce(queue_, request);
+    if (request.name() == "softmax") return layers::plan_softmax(queue_, request);
+    if (request.name() == "gather") return layers::plan_gather(queue_, request);
+    if (request.name() == "matmul") return layers::plan_matmul(queue_, cublas_, request);
+    if (request.name() == "pool" || request.name() == "pool_gradient")
+      return layers::plan_pool(queue_, request);
+    if (request.name() == "update") return layers::plan_update(queue_, request);
 #ifdef BACKPLANE_CUDA_TOOLKIT
     if (request.name() == "multiply_add") return multiply_add::plan(queue_, request);
 #endif
@@ -70,13 +81,17 @@ class Device final : public plugin::QueuedDevice {
 #ifdef BACKPLANE_CUDA_TOOLKIT
     if (const void* table = profiling::find_table<profilers_of>(name)) return table;
 #endif
+    if (name == BP_CAPTURE_TABLE) return &capture::table<queue_of>;
     return name == BP_ADDRESS_TABLE ? &addresses : nullptr;
   }
 
  private:
+  static const Queue& queue_of(bp_device device) { return static_cast<Device&>(from_handle(device)).queue_; }
+
   std::string heat_kernel_;
   Queue queue_;
   std::unique_ptr<conv::Planner> conv_;
+  layers::Cublas cublas_;
 #ifdef BACKPLANE_CUDA_TOOLKIT
   static profiling::Profilers& profilers_of(bp_device device) {
     return static_cast<Device&>(from_handle(device)).profilers_;

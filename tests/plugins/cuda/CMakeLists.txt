@@ -13,9 +13,9 @@ endif()
 # Away from libbackplane, so that only these tests find the backend.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(cuda_emulator SHARED emulator/runtime.cpp emulator/threads.cpp)
+add_library(cuda_emulator SHARED emulator/cublas.cpp emulator/runtime.cpp emulator/stream.cpp emulator/threads.cpp)
 target_include_directories(cuda_emulator SYSTEM PUBLIC emulator/include)
-target_link_libraries(cuda_emulator PRIVATE Boost::context)
+target_link_libraries(cuda_emulator PRIVATE Backplane::plugin Boost::context)
 
 include(${PROJECT_SOURCE_DIR}/plugins/cuda/Sources.cmake)
 add_library(cuda_for_emulator OBJECT ${cuda_host_sources} ${cuda_kernel_sources})
@@ -25,6 +25,10 @@ target_include_directories(cuda_for_emulator PRIVATE emulator/shadow ${PROJECT_S
 target_include_directories(cuda_for_emulator SYSTEM PUBLIC emulator/include ${cuda_system_include_directories})
 target_compile_definitions(cuda_for_emulator PRIVATE ${cuda_definitions} BACKPLANE_CUDA_ARCHITECTURES="80-real 90")
 target_link_libraries(cuda_for_emulator PRIVATE Backplane::plugin)
+set(cublas_source ${PROJECT_SOURCE_DIR}/plugins/cuda/layers/cublas.cpp)
+target_sources(cuda_for_emulator PRIVATE ${cublas_source})
+set_source_files_properties(${cublas_source} PROPERTIES
+  COMPILE_DEFINITIONS BACKPLANE_CUBLAS_LIBRARY="$<TARGET_FILE:cuda_emulator>")
 # A card faults on a misaligned access and wraps an index that overflows, so trap on both here.
 set_source_files_properties(${cuda_kernel_sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
   "-O2;-Wno-unknown-pragmas;-fno-strict-aliasing;-fsanitize=alignment,bounds,signed-integer-overflow;-fsanitize-undefined-trap-on-error")
@@ -40,6 +44,26 @@ backplane_add_test(cuda_test backend_test.cpp copy_test.cpp fixture.cpp heat_tes
 target_link_libraries(cuda_test PRIVATE Backplane::backplane cuda_emulator ${CMAKE_DL_LIBS})
 target_compile_definitions(cuda_test PRIVATE EMULATED_PLUGIN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(cuda_test backplane-emulated backplane_plugins)
+
+backplane_add_test(cuda_network_test capture_test.cpp fixture.cpp layers_test.cpp matmul_test.cpp)
+target_include_directories(cuda_network_test PRIVATE ${PROJECT_SOURCE_DIR}/plugins/cuda)
+target_link_libraries(cuda_network_test PRIVATE Backplane::backplane cuda_emulator)
+target_compile_definitions(cuda_network_test PRIVATE EMULATED_PLUGIN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(cuda_network_test backplane-emulated backplane_plugins)
+
+# The suites that every backend takes. A skip would mean that the emulated one declined.
+function(add_emulated_suite name program filter)
+  add_test(NAME emulated.${name} COMMAND ${program} --gtest_filter=${filter})
+  set_tests_properties(emulated.${name} PROPERTIES
+    ENVIRONMENT BACKPLANE_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR} FAIL_REGULAR_EXPRESSION "SKIPPED;\\] 0 tests")
+endfunction()
+add_emulated_suite(layer_tests layer_tests *emulated)
+if(cuda_has_cudnn AND TARGET onnx_tests)
+  add_emulated_suite(onnx_tests onnx_tests *emulated:-*OutsideModels*)
+  # Whole models take the emulator minutes.
+  add_emulated_suite(onnx_operator_cases onnx_tests *OperatorCases/emulated)
+  set_tests_properties(emulated.onnx_operator_cases PROPERTIES SKIP_REGULAR_EXPRESSION "BACKPLANE_TEST_DATA is not set")
+endif()
 
 if(cuda_has_cudnn)
   target_sources(backplane-emulated PRIVATE emulator/cudnn.cpp emulator/graph.cpp)

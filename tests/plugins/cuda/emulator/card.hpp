@@ -41,12 +41,17 @@ struct Card {
   /// Whether an engine that compiled also launches.
   std::function<bool(const EngineRecord&)> engine_runs = [](const EngineRecord&) { return true; };
   bool fused_relu_drops_nan = false;
+  bool has_cublas = true;    ///< if false, cuBLASLt does not start
+  bool cublas_fuses = true;  ///< whether it has algorithms with a bias or relu
+  bool captures = true;      ///< if false, every capture ends as invalidated
 
   std::vector<LaunchRecord> launches;
   std::vector<EngineRecord> engines;
   double clock_milliseconds = 0;
   std::size_t allocations = 0;  ///< ever
   std::size_t allocated_bytes = 0;
+  std::size_t graphs = 0;   ///< instantiated and not yet destroyed
+  std::size_t replays = 0;  ///< ever
 };
 
 Card& card();

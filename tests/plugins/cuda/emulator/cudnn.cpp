@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <memory>
 #include <stdexcept>
 #include <string_view>
 
 #include "card.hpp"
 #include "graph.hpp"
+#include "stream.hpp"
 
 namespace backplane::emulator {
 namespace {
@@ -44,7 +46,14 @@ HandleState* state_of(cudnnHandle_t handle) { return reinterpret_cast<HandleStat
 
 cudnnStatus_t execute(cudnnHandle_t handle, Descriptor plan, Descriptor pack) {
   Descriptor engine = one(one(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG), CUDNN_ATTR_ENGINECFG_ENGINE);
-  const Graph graph(one(engine, CUDNN_ATTR_ENGINE_OPERATION_GRAPH), pack);
+  // A recording outlives the pack, so the graph reads a copy of what that was told.
+  const std::shared_ptr<char> kept(new char, [](char* key) {
+    told().erase(reinterpret_cast<Descriptor>(key));
+    delete key;
+  });
+  const auto bound = reinterpret_cast<Descriptor>(kept.get());
+  told()[bound] = told().at(pack);
+  const Graph graph(one(engine, CUDNN_ATTR_ENGINE_OPERATION_GRAPH), bound);
   const EngineRecord record = graph.record(one<std::int64_t>(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
   if (!card().engine_runs(record)) return CUDNN_STATUS_NOT_SUPPORTED;
   card().engines.push_back(record);
@@ -63,9 +72,10 @@ cudnnStatus_t execute(cudnnHandle_t handle, Descriptor plan, Descriptor pack) {
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
   REAL(cudnnBackendGetAttribute)(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                                  notes.size(), &count, notes.data());
-  graph.evaluate(std::count(notes.begin(), notes.begin() + count, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0
-                     ? Cores::tensor
-                     : Cores::plain);
+  const Cores cores = std::count(notes.begin(), notes.begin() + count, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0
+                          ? Cores::tensor
+                          : Cores::plain;
+  enqueue(state_of(handle)->stream, [graph, cores, kept] { graph.evaluate(cores); });
   return CUDNN_STATUS_SUCCESS;
 }
 

@@ -9,10 +9,8 @@
 #include <map>
 
 #include "card.hpp"
+#include "stream.hpp"
 
-struct EmulatedStream {
-  int card;
-};
 struct EmulatedEvent {
   double milliseconds;
 };
@@ -42,6 +40,11 @@ bool on_card(const void* address, std::size_t bytes) {
 
 cudaError_t check_stream(cudaStream_t stream) {
   return stream->card == current_card ? cudaSuccess : cudaErrorInvalidResourceHandle;
+}
+
+cudaError_t check_plain_stream(cudaStream_t stream) {
+  const cudaError_t status = outside_capture(stream);
+  return status == cudaSuccess ? check_stream(stream) : status;
 }
 
 // As if registers were no limit.
@@ -76,9 +79,11 @@ cudaError_t launch(const cudaLaunchConfig_t& configuration, const void* kernel,
   if (record.cooperative && record.blocks > static_cast<std::size_t>(slots))
     return cudaErrorCooperativeLaunchTooLarge;
 
-  card().launches.push_back(record);
-  card().clock_milliseconds += card().milliseconds(record);
-  if (card().computes) run_grid(grid, block, shared_bytes, record.cooperative, thread);
+  enqueue(stream, [record, thread, blocks = grid, threads = block] {
+    card().launches.push_back(record);
+    card().clock_milliseconds += card().milliseconds(record);
+    if (card().computes) run_grid(blocks, threads, record.shared_bytes, record.cooperative, thread);
+  });
   return cudaSuccess;
 }
 
@@ -143,7 +148,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return check_stream(stream); }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return check_plain_stream(stream); }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) {
   *event = new EmulatedEvent{};
@@ -157,7 +162,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   event->milliseconds = card().clock_milliseconds;
-  return check_stream(stream);
+  return check_plain_stream(stream);
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t /*event*/) { return cudaSuccess; }
@@ -205,7 +210,8 @@ cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
 
 cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t /*pool*/,
                                     cudaStream_t stream) {
-  return check_stream(stream) == cudaSuccess ? cudaMalloc(memory, bytes) : cudaErrorInvalidResourceHandle;
+  return check_plain_stream(stream) == cudaSuccess ? cudaMalloc(memory, bytes)
+                                                   : cudaErrorInvalidResourceHandle;
 }
 
 cudaError_t cudaFree(void* memory) {
@@ -217,7 +223,7 @@ cudaError_t cudaFree(void* memory) {
 }
 
 cudaError_t cudaFreeAsync(void* memory, cudaStream_t stream) {
-  return check_stream(stream) == cudaSuccess ? cudaFree(memory) : cudaErrorInvalidResourceHandle;
+  return check_plain_stream(stream) == cudaSuccess ? cudaFree(memory) : cudaErrorInvalidResourceHandle;
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
@@ -226,13 +232,13 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
       on_card(from, bytes) == (kind == cudaMemcpyHostToDevice)) {
     return cudaErrorInvalidValue;
   }
-  std::memcpy(to, from, bytes);
-  return check_stream(stream);
+  enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  return kind == cudaMemcpyDeviceToDevice ? check_stream(stream) : check_plain_stream(stream);
 }
 
 cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream) {
   if (!on_card(to, bytes)) return cudaErrorInvalidValue;
-  if (card().computes) std::memset(to, value, bytes);
+  if (card().computes) enqueue(stream, [=] { std::memset(to, value, bytes); });
   return check_stream(stream);
 }
 

@@ -65,5 +65,5 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* configuration, void (*k
                                const Arguments& arguments) {
   static_assert(sizeof arguments <= 4096, "more than every card takes");
   return backplane::emulator::launch(*configuration, reinterpret_cast<const void*>(kernel),
-                                     [&] { kernel(arguments); });
+                                     [=] { kernel(arguments); });
 }

@@ -1,0 +1,14 @@
+// For a toolkit without cuBLAS's headers.
+#include <backplane/plugin/host.hpp>
+
+#include "layers/cublas.hpp"
+
+namespace backplane::cuda::layers {
+
+std::optional<Gemm> Cublas::plan(const Product& /*product*/) {
+  if (!handle_) plugin::warn("matmul runs on a slower kernel: the cuda plugin was built without cublasLt.h");
+  handle_.emplace();
+  return std::nullopt;
+}
+
+}  // namespace backplane::cuda::layers
