@@ -38,8 +38,10 @@ void* find(void* library, const char* name) {
   throw plugin::Error(BP_UNAVAILABLE, std::string("libcublasLt has no ") + name);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a name to declare.
 #define CUBLAS_FUNCTION(member, name) \
   decltype(&(name)) member = reinterpret_cast<decltype(&(name))>(find(library, #name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Functions {
   void* library = open_library();
@@ -130,8 +132,8 @@ std::optional<Product> oriented(Product product, bool transpose) {
   if (!is_column_major(product.result) || !is_column_major(added)) return std::nullopt;
   if (product.batch > largest_dimension || (product.batch > 1 && added.batch_stride == 0))
     return std::nullopt;
-  if (product.bias && !(transpose && is_column_major(transposed(*product.bias)) &&
-                        product.bias->alignment % bias_alignment == 0))
+  if (product.bias && (!transpose || !is_column_major(transposed(*product.bias)) ||
+                       product.bias->alignment % bias_alignment != 0))
     return std::nullopt;
   return product;
 }

@@ -48,10 +48,10 @@ cudnnStatus_t execute(cudnnHandle_t handle, Descriptor plan, Descriptor pack) {
   Descriptor engine = one(one(plan, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG), CUDNN_ATTR_ENGINECFG_ENGINE);
   // A recording outlives the pack, so the graph reads a copy of what that was told.
   const std::shared_ptr<char> kept(new char, [](char* key) {
-    told().erase(reinterpret_cast<Descriptor>(key));
+    told().erase(key);
     delete key;
   });
-  const auto bound = reinterpret_cast<Descriptor>(kept.get());
+  Descriptor bound = kept.get();
   told()[bound] = told().at(pack);
   const Graph graph(one(engine, CUDNN_ATTR_ENGINE_OPERATION_GRAPH), bound);
   const EngineRecord record = graph.record(one<std::int64_t>(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
