@@ -82,7 +82,10 @@ void require_outputs(const fs::path& folder, const std::vector<fs::path>& output
   for (fs::path part = absolute(folder); !exists(part, ignored) && part.has_relative_path();
        part = part.parent_path())
     missing = part;
-  if (!missing.empty()) return require_output(missing, inputs);
+  if (!missing.empty()) {
+    require_output(missing, inputs);
+    return;
+  }
   if (!is_directory(folder, ignored))
     throw InvalidInput(fmt::format("--output: {} is not a folder", folder.string()));
   for (const fs::path& file : outputs) require_output(file, inputs);

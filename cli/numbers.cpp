@@ -53,7 +53,7 @@ double parse_real(const std::string& what, const std::string& text) {
 double parse_percent(const std::string& what, const std::string& text) {
   const std::string word = normalize_word(text);
   const auto percent = parse<double>(word.ends_with('%') ? word.substr(0, word.size() - 1) : word);
-  if (!percent || !(*percent >= 0 && *percent <= 100))
+  if (!percent || std::isnan(*percent) || *percent < 0 || *percent > 100)
     throw InvalidInput(fmt::format("{}: '{}' is not a percentage from 0 to 100", what, text));
   return *percent / 100;
 }
@@ -65,7 +65,7 @@ std::int64_t parse_bytes(const std::string& what, const std::string& text) {
   if (prefix != std::string::npos) word.pop_back();
   const double unit = prefix == std::string::npos ? 1 : std::pow(1024, prefix + 1);
   const auto count = parse<double>(word);
-  if (!count || !(*count >= 0 && *count * unit < 0x1p63))
+  if (!count || std::isnan(*count) || *count < 0 || *count * unit >= 0x1p63)
     throw InvalidInput(fmt::format("{}: '{}' is not a number of bytes, such as 0 or 64M", what, text));
   return static_cast<std::int64_t>(*count * unit);
 }
