@@ -136,7 +136,14 @@ def main() -> None:
     threads = ["--threads", str(arguments.threads)]
 
     for model in arguments.models:
-        command = [arguments.program, "infer", model, *threads, "--type", "f16" if arguments.cuda else "model"]
+        command = [
+            arguments.program,
+            "infer",
+            model,
+            *threads,
+            "--type",
+            "f16" if arguments.cuda else "model",
+        ]
         peer = torch_resnet() if arguments.cuda else onnx_runtime(model, arguments.threads)
         race(model, command, peer, backends, arguments.turns)
     if arguments.data:

@@ -91,8 +91,10 @@ Line line_of(const StoredReport& stored, const Result& row) {
   line.text("reason", row.reason);
   line.number("error", m.error);
   line.number("tolerance", row.measurement && std::isfinite(m.tolerance), m.tolerance);
-  for (const char* figure : {"accuracy", "device_seconds", "p99_seconds", "items_per_second", "arena_bytes"})
+  for (const char* figure : {"accuracy", "p99_seconds", "items_per_second", "arena_bytes"})
     line.number(figure, detail::figure_of(row, figure));
+  line.number("on_device_seconds",
+              detail::figure_of(row, "device_seconds"));  // a phase has the figure's name
   add_times(line, row, m);
   line.count("repeats", true, row.repeats);
   line.number("operations", m.work.operations > 0, m.work.operations);

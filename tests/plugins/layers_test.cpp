@@ -1,6 +1,7 @@
 // The operations of networks, on values that can be worked out by hand.
 #include <backplane/layers.hpp>
 #include <cmath>
+#include <numbers>
 
 #include "support/backends.hpp"
 #include "support/surroundings.hpp"
@@ -72,7 +73,7 @@ TEST_P(Layers, ActivationsHaveTheirTabulatedValues) {
   const Tensor a = row({-100, -1, 0, 2, 100});
   expect_near(apply({Function::relu}, {a}), {0, 0, 0, 2, 100});
   expect_near(apply({Function::leaky_relu, {0.25}}, {a}), {-25, -0.25, 0, 2, 100});
-  expect_near(apply({Function::clip, {-0.5, INFINITY}}, {a}), {-0.5, -0.5, 0, 2, 100});
+  expect_near(apply({Function::clip, {-0.5, HUGE_VAL}}, {a}), {-0.5, -0.5, 0, 2, 100});
   expect_near(apply({Function::affine, {2, 1}, Activation::relu}, {a}), {0, 0, 1, 5, 201});
   expect_near(apply({Function::hard_sigmoid, {0.2, 0.5}}, {a}), {0, 0.3, 0.5, 0.9, 1});
   expect_near(apply({Function::hard_swish}, {a}), {0, -1.0 / 3, 0, 5.0 / 3, 100});
@@ -81,8 +82,8 @@ TEST_P(Layers, ActivationsHaveTheirTabulatedValues) {
   expect_near(apply({Function::erf}, {a}), {-1, -0.8427008, 0, 0.9953223, 1});
   expect_near(apply({Function::gelu}, {a}), {0, -0.1586553, 0, 1.9544997, 100});
   expect_near(apply({Function::gelu_tanh}, {a}), {0, -0.1588080, 0, 1.9545977, 100});
-  expect_near(apply({Function::exp}, {row({-INFINITY, -200, 1, 200})}), {0, 0, 2.7182818, INFINITY});
-  expect_near(apply({Function::log}, {row({0, 1, 10, -1})}), {-INFINITY, 0, 2.3025851, NAN});
+  expect_near(apply({Function::exp}, {row({-HUGE_VAL, -200, 1, 200})}), {0, 0, std::numbers::e, HUGE_VAL});
+  expect_near(apply({Function::log}, {row({0, 1, 10, -1})}), {-HUGE_VAL, 0, std::numbers::ln10, NAN});
   expect_near(apply({Function::power}, {row({-2, -2, 4, 0}), row({2, 3, 0.5, 0})}), {4, -8, 2, 1});
 }
 
@@ -116,15 +117,15 @@ TEST_P(Layers, ReduceOverTheAxesThatTheResultLacks) {
   EXPECT_EQ(reduce(Reduction::argmax_last, source, {2, 1}), (Reals{2, 2}));
   expect_near(reduce(Reduction::max, row({1, NAN, 2}), {1}), {NAN});
   EXPECT_EQ(reduce(Reduction::sum, row({}), {1}), Reals{0});
-  EXPECT_EQ(reduce(Reduction::max, row({}), {1}), Reals{-INFINITY});
+  EXPECT_EQ(reduce(Reduction::max, row({}), {1}), Reals{-HUGE_VAL});
   EXPECT_EQ(reduce(Reduction::sum, row(Reals(4096, 1), Type::f16), {1}), Reals{4096});
 }
 
 TEST_P(Layers, SoftmaxSurvivesLargeAndMaskedInputs) {
-  const Tensor source = tensor({10000, 0, 10000, -INFINITY}, {2, 2});
+  const Tensor source = tensor({10000, 0, 10000, -HUGE_VAL}, {2, 2});
   expect_near(run(softmax_operation(of(source), output({2, 2}), {.axis = 0}), {source}), {0.5, 1, 0.5, 0});
   expect_near(run(softmax_operation(of(source), output({2, 2}), {.axis = 1, .logarithm = true}), {source}),
-              {0, -10000, 0, -INFINITY});
+              {0, -10000, 0, -HUGE_VAL});
 }
 
 TEST_P(Layers, GatherCountsFromTheEndAndGivesZerosOutOfRange) {
