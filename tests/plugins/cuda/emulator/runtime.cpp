@@ -79,10 +79,10 @@ cudaError_t launch(const cudaLaunchConfig_t& configuration, const void* kernel,
   if (record.cooperative && record.blocks > static_cast<std::size_t>(slots))
     return cudaErrorCooperativeLaunchTooLarge;
 
-  enqueue(stream, [record, thread, blocks = grid, lanes = block] {
+  enqueue(stream, [record, thread, grid_size = grid, block_size = block] {
     card().launches.push_back(record);
     card().clock_milliseconds += card().milliseconds(record);
-    if (card().computes) run_grid(blocks, lanes, record.shared_bytes, record.cooperative, thread);
+    if (card().computes) run_grid(grid_size, block_size, record.shared_bytes, record.cooperative, thread);
   });
   return cudaSuccess;
 }
