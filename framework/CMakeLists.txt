@@ -10,7 +10,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED)
 
 add_library(backplane SHARED
-  compare/child_process.cpp
+  child_process.cpp
   compare/compare.cpp
   compare/registry.cpp
   compare/worker.cpp

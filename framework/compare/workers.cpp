@@ -7,7 +7,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "compare/child_process.hpp"
+#include "child_process.hpp"
 #include "loading/host_services.hpp"
 
 namespace backplane::detail {

@@ -7,16 +7,19 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace backplane::detail {
 
-/// This program again, in a process group of its own, which is killed when the object dies.
+/// A program in a process group of its own, which is killed when the object dies.
 class ChildProcess {
  public:
   struct Options {
     std::map<std::string, std::string> environment;  ///< on top of this process's
     std::filesystem::path log;                       ///< receives its standard output and error
     int pipe_descriptor;                             ///< where it finds the pipe that read_line() reads
+    /// A path and its arguments. Empty is this program again, with none.
+    std::vector<std::string> command;
   };
 
   explicit ChildProcess(const Options& options);

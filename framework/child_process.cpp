@@ -1,4 +1,4 @@
-#include "compare/child_process.hpp"
+#include "child_process.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -32,6 +32,14 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
   return entries;
 }
 
+std::vector<char*> terminated(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 // Returns an error number, or 0.
 int spawn(const ChildProcess::Options& options, int pipe_end, pid_t& id) {
   posix_spawn_file_actions_t files;
@@ -48,14 +56,12 @@ int spawn(const ChildProcess::Options& options, int pipe_end, pid_t& id) {
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
   std::vector<std::string> entries = environment_with(options.environment);
-  std::vector<char*> environment;
-  environment.reserve(entries.size() + 1);
-  for (std::string& entry : entries) environment.push_back(entry.data());
-  environment.push_back(nullptr);
-  const std::array<char*, 2> arguments{program_invocation_name, nullptr};
+  std::vector<std::string> words = options.command;
+  const std::string program = words.empty() ? "/proc/self/exe" : words.front();
+  if (words.empty()) words.emplace_back(program_invocation_name);
 
-  const int error =
-      posix_spawn(&id, "/proc/self/exe", &files, &attributes, arguments.data(), environment.data());
+  const int error = posix_spawn(&id, program.c_str(), &files, &attributes, terminated(words).data(),
+                                terminated(entries).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   return error;
