@@ -54,6 +54,7 @@ add_library(backplane SHARED
   report/result.cpp
   report/warnings.cpp
   stop.cpp
+  tensor/adoption.cpp
   tensor/array.cpp
   tensor/buffer.cpp
   tensor/dims.cpp

@@ -41,6 +41,7 @@ backplane_add_test(layer_tests plugins/layers_random_test.cpp plugins/layers_tes
 target_link_libraries(layer_tests PRIVATE test_support)
 
 backplane_add_test(framework_tests
+  framework/adoption_test.cpp
   framework/compare_test.cpp
   framework/conditions_test.cpp
   framework/contract_test.cpp

@@ -45,8 +45,23 @@ Buffer::~Buffer() {
   if (bytes == 0) return;
   DeviceState& state = device.state();
   const auto lock = state.lock();
-  state.table().release_buffer(state.handle(), handle);
-  state.allocated_bytes -= bytes;
+  if (!loan) {
+    state.table().release_buffer(state.handle(), handle);
+    state.allocated_bytes -= bytes;
+    return;
+  }
+  // The owner, which goes with the members, may reuse the memory at once and knows nothing of the queue.
+  try {
+    state.synchronize();
+  } catch (...) {
+    state.defer(std::current_exception());
+  }
+  if (loan->disown) loan->disown(state.handle(), handle);
+}
+
+void Buffer::require_writable(const char* action) const {
+  if (loan && loan->read_only)
+    throw InvalidInput(fmt::format("{}: the destination is read-only; write to a copy of it", action));
 }
 
 void require_copyable(const char* action, const Layout& source, const Layout& result) {

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <backplane/adoption.hpp>
 #include <backplane/copy.hpp>
 #include <backplane/error.hpp>
 #include <backplane/tensor.hpp>
@@ -17,7 +18,7 @@ Tensor Tensor::allocate(const Device& device, const Layout& layout) {
   Tensor tensor;
   tensor.layout_ = layout;
   tensor.reach_ = layout.reach();
-  tensor.buffer_ = std::make_shared<const detail::Buffer>(device, tensor.reach_.size());
+  tensor.buffer_ = std::make_shared<detail::Buffer>(device, tensor.reach_.size());
   return tensor;
 }
 
@@ -44,8 +45,16 @@ std::int64_t Tensor::alignment() const {
 }
 
 bool Tensor::overlaps(const Tensor& other) const {
-  return buffer_ == other.buffer_ && std::max(offset_ + reach_.begin, other.offset_ + other.reach_.begin) <
-                                         std::min(offset_ + reach_.end, other.offset_ + other.reach_.end);
+  const auto intersect = [&](std::int64_t first, std::int64_t others) {
+    return std::max(first + reach_.begin, others + other.reach_.begin) <
+           std::min(first + reach_.end, others + other.reach_.end);
+  };
+  if (buffer_ == other.buffer_) return intersect(offset_, other.offset_);
+  // Only adopted memory can lie in two buffers, and those may belong to two devices.
+  if (!buffer_ || !other.buffer_ || (!buffer_->loan && !other.buffer_->loan)) return false;
+  if (device() != other.device() && memory_space(device()) != memory_space(other.device())) return false;
+  return intersect(reinterpret_cast<std::intptr_t>(address()),
+                   reinterpret_cast<std::intptr_t>(other.address()));
 }
 
 void* Tensor::address() const {
@@ -58,6 +67,7 @@ void* Tensor::address() const {
 
 Tensor Tensor::view(const Layout& layout, std::int64_t shift) const {
   const std::int64_t bytes = buffer().bytes;
+  const std::int64_t padding = buffer_->loan ? buffer_->loan->padding : 0;
   Tensor result = *this;
   result.layout_ = layout;
   result.reach_ = layout.reach();
@@ -65,10 +75,10 @@ Tensor Tensor::view(const Layout& layout, std::int64_t shift) const {
     result.offset_ = 0;
     return result;
   }
-  if (__builtin_add_overflow(offset_, shift, &result.offset_) || result.offset_ < -result.reach_.begin ||
-      result.offset_ > bytes - result.reach_.end) {
+  if (__builtin_add_overflow(offset_, shift, &result.offset_) ||
+      result.offset_ < padding - result.reach_.begin || result.offset_ > bytes - result.reach_.end) {
     throw InvalidInput(fmt::format("view: {}, {} bytes on, does not lie inside the allocation of {} bytes",
-                                   to_string(layout), shift, bytes));
+                                   to_string(layout), shift, bytes - padding));
   }
   if (result.offset_ % size_of(layout.type) != 0) {
     throw InvalidInput(

@@ -59,6 +59,7 @@ HostView in_place(const Tensor& tensor) {
 void Tensor::upload(const ConstHostView& values) const {
   detail::DeviceState& state = device().state();
   detail::require_copyable("upload", values.layout, layout_);
+  buffer_->require_writable("upload");
   if (layout_.count() == 0) return;
   const Scope profiled("upload");
   const PhaseScope scope(Phase::upload);
@@ -101,7 +102,10 @@ void Tensor::download(const HostView& values) const {
 
 void detail::transfer(const Tensor& source, const Tensor& result) {
   const Scope profiled("transfer between devices");
-  if (source.device().state().host_accessible) {
+  result.buffer().require_writable("copy");
+  if (source.overlaps(result)) {
+    result.upload(source.to_host().view());
+  } else if (source.device().state().host_accessible) {
     result.upload(in_place(source));
   } else if (result.device().state().host_accessible) {
     source.download(in_place(result));

@@ -3,6 +3,7 @@
 #include <backplane/plugin/conv.hpp>
 #include <string>
 
+#include "adoption.hpp"
 #include "capture.hpp"
 #include "conv/planner.hpp"
 #include "copy/plan.hpp"
@@ -81,6 +82,7 @@ class Device final : public plugin::QueuedDevice {
 #ifdef BACKPLANE_CUDA_TOOLKIT
     if (const void* table = profiling::find_table<profilers_of>(name)) return table;
 #endif
+    if (name == BP_ADOPTION_TABLE) return &adoption::table<queue_of>;
     if (name == BP_CAPTURE_TABLE) return &capture::table<queue_of>;
     return name == BP_ADDRESS_TABLE ? &addresses : nullptr;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <backplane/plugin.h>
+#include <backplane/plugin/adoption.h>
 #include <sys/mman.h>
 
 #include <backplane/plugin/backend.hpp>
@@ -11,7 +12,8 @@
 namespace backplane::plugin {
 
 /// A synchronous device in the host's memory, whose buffer handles are addresses. All that is left
-/// to write is plan(). Backends that share it are compared on equal memory.
+/// to write is plan(). Backends that share it are compared on equal memory. A buffer need not
+/// come from allocate(): it may be adopted, and then release() never sees it.
 class HostDevice : public Device {
  public:
   /// What the host assumes of a device that does not say.
@@ -42,6 +44,20 @@ class HostDevice : public Device {
                                                 [](bp_device) -> std::int32_t { return 1; },
                                                 [](bp_device, bp_buffer buffer) -> void* { return buffer; },
                                                 [](bp_device) -> void* { return nullptr; }};
+    static constexpr bp_adoption_table adoption{
+        sizeof(bp_adoption_table),
+        [](bp_device, bp_memory_kind* kind, std::int32_t* index) {
+          *kind = BP_MEMORY_HOST;
+          *index = 0;
+        },
+        [](bp_device, void* address, std::size_t, bp_buffer* buffer, bp_error*) -> bp_status {
+          *buffer = static_cast<bp_buffer>(address);
+          return BP_OK;
+        },
+        nullptr,
+        nullptr,
+        nullptr};
+    if (name == BP_ADOPTION_TABLE) return &adoption;
     return name == BP_ADDRESS_TABLE ? &addresses : nullptr;
   }
 };

@@ -13,6 +13,7 @@
 
 struct EmulatedEvent {
   double milliseconds;
+  cudaStream_t stream;
 };
 struct EmulatedPool {};
 
@@ -150,9 +151,18 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return check_plain_stream(stream); }
 
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  stream->awaited.push_back(event->stream);
+  return outside_capture(stream);
+}
+
 cudaError_t cudaEventCreate(cudaEvent_t* event) {
   *event = new EmulatedEvent{};
   return cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return cudaEventCreate(event);
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
@@ -161,7 +171,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  event->milliseconds = card().clock_milliseconds;
+  *event = {card().clock_milliseconds, stream};
   return check_plain_stream(stream);
 }
 

@@ -15,6 +15,7 @@ struct EmulatedGraph {
 struct EmulatedStream {
   int card;
   std::optional<EmulatedGraph> capture;
+  std::vector<cudaStream_t> awaited;  ///< where each event that it waited for was recorded
 };
 
 namespace backplane::emulator {
