@@ -5,10 +5,13 @@ add_executable(backplane_cli
   cells.cpp
   command_line.cpp
   compare.cpp
+  completion/command.cpp
+  completion/suggestions.cpp
   conv.cpp
   conv_tables.cpp
   destination.cpp
   devices.cpp
+  examples.cpp
   heat.cpp
   infer.cpp
   main.cpp
@@ -27,6 +30,16 @@ add_executable(backplane_cli
   workloads.cpp)
 set_target_properties(backplane_cli PROPERTIES OUTPUT_NAME backplane)
 target_link_libraries(backplane_cli PRIVATE Backplane::network Backplane::solvers CLI11::CLI11 fmt::fmt)
+
+# The shells' scripts become strings in the program.
+foreach(shell bash fish zsh)
+  file(READ completion/backplane.${shell} ${shell}_script)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS completion/backplane.${shell})
+endforeach()
+configure_file(completion/scripts.cpp.in completion_scripts.cpp @ONLY)
+target_sources(backplane_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/completion_scripts.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/completion_scripts.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR})
 
 # All that scripts/run needs.
 add_custom_target(backplane_program)

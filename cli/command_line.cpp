@@ -3,6 +3,7 @@
 #include <backplane/error.hpp>
 
 #include "commands.hpp"
+#include "completion/command.hpp"
 #include "conv_tables.hpp"
 #include "infer.hpp"
 #include "numbers.hpp"
@@ -56,10 +57,10 @@ void add_convolution(const Command& command, ConvArguments& conv) {
   command.list("--activation", conv.activations, "none (default) or relu");
   command.flag("--bias", conv.bias, "Add a random bias");
   command.flag("--residual", conv.residual, "Add a random residual before the activation");
-  command.list("--pass", conv.passes, "forward (default), or the gradient of the data or the weights");
+  command.list("--pass", conv.passes, "forward (default), data or weights; the last two are gradients");
   command.list("--algorithm", conv.algorithms, "auto (default), or a name or family from --algorithms");
   command.list("--tensor-cores", conv.tensor_cores, "any (default), on or off");
-  command.list("--search", conv.searches, "heuristic (default), or exhaustive to time every candidate");
+  command.list("--search", conv.searches, "heuristic (default) or exhaustive, which times every candidate");
   command.value("--workspace-limit", "BYTES", "Such as 0 or 64M (default: none)",
                 [&](Text text) { conv.workspace_limit = parse_bytes("--workspace-limit", text); });
   command.flag("--deterministic", conv.deterministic, "Only algorithms that repeat their bits");
@@ -142,6 +143,7 @@ ExitStatus run_command_line(int count, const char* const* words) {
     add_infer(program, compare, all.run, all.comparison);
     add_train(program, compare, all.run, all.comparison);
     add_report(program, all.report);
+    add_completion(program);
   });
 }
 

@@ -10,6 +10,9 @@
 #include <optional>
 #include <span>
 
+#include "completion/suggestions.hpp"
+#include "examples.hpp"
+
 namespace backplane::cli {
 namespace {
 
@@ -41,6 +44,35 @@ std::vector<std::string> words_for_parser(std::span<const char* const> words, co
                                                 fmt::join(names, ", ")));
 }
 
+// `path` is the command's words after the program's name.
+void add_examples(CLI::App& command, const std::string& path) {
+  command.footer(examples_of(path));
+  for (CLI::App* inner : command.get_subcommands({}))
+    add_examples(*inner, path.empty() ? inner->get_name() : path + " " + inner->get_name());
+}
+
+CommandSyntax syntax_of(const CLI::App& command, const Choices& choices) {
+  CommandSyntax syntax{.name = command.get_name(), .help = command.get_description()};
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->get_group().empty()) continue;  // hidden
+    OptionSyntax described{.kind = option->get_type_name(),
+                           .help = option->get_description(),
+                           .most_words = option->get_items_expected_max()};
+    if (!option->nonpositional()) {
+      described.names = {option->get_name(true)};
+      syntax.positionals.push_back(std::move(described));
+      continue;
+    }
+    for (const std::string& name : option->get_lnames()) described.names.push_back("--" + name);
+    if (const auto found = choices.find(option->get_name()); found != choices.end())
+      described.optional_words = found->second;
+    syntax.options.push_back(std::move(described));
+  }
+  for (const CLI::App* inner : command.get_subcommands({}))
+    syntax.commands.push_back(syntax_of(*inner, choices));
+  return syntax;
+}
+
 }  // namespace
 
 void Option::excludes(Option other) const { option_->excludes(other.option_); }
@@ -62,10 +94,18 @@ ExitStatus Command::run(int count, const char* const* words,
   app.get_formatter()->column_width(34);
   Declarations declarations;
   declare({app, declarations});
+  add_examples(app, "");
+
+  const std::span arguments = std::span(words, count).subspan(std::min(count, 1));
+  if (!arguments.empty() && arguments.front() == completion_request) {
+    fmt::print("{}",
+               suggestions(syntax_of(app, declarations.choices), {arguments.begin() + 1, arguments.end()}));
+    return ExitStatus::success;
+  }
 
   std::optional<std::string> mistake;
   try {
-    app.parse(words_for_parser(std::span(words, count).subspan(std::min(count, 1)), declarations.choices));
+    app.parse(words_for_parser(arguments, declarations.choices));
   } catch (const CLI::Success& help) {
     app.exit(help);
     return ExitStatus::success;
