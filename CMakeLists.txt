@@ -3,11 +3,15 @@ project(Backplane VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "One computation on any backend, with initialization timed apart from iteration")
 
 option(BACKPLANE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(BACKPLANE_INSTALL "Build and install all of Backplane, and not just what is linked" ${PROJECT_IS_TOP_LEVEL})
 option(BACKPLANE_BENCHMARKS "Build the benchmarks" OFF)
 option(BACKPLANE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 set(BACKPLANE_SKIP_PLUGINS "" CACHE STRING "Plugins to leave out, such as cuda;cpu")
 
 include(cmake/BuildSettings.cmake)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include(cmake/Subproject.cmake)
+endif()
 include(cmake/BackplanePlugin.cmake)
 
 add_subdirectory(framework)
@@ -16,6 +20,9 @@ add_subdirectory(solvers)
 add_subdirectory(plugins)
 add_subdirectory(cli)
 include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Packages.cmake)
+endif()
 
 if(BACKPLANE_TESTS)
   enable_testing()

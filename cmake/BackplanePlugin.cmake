@@ -10,6 +10,7 @@ function(backplane_add_plugin name)
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:-z,defs)
   set_target_properties(${target} PROPERTIES
     PREFIX lib
+    DEBUG_POSTFIX ""
     LINK_DEPENDS ${exports}
     C_VISIBILITY_PRESET hidden
     CXX_VISIBILITY_PRESET hidden

@@ -6,23 +6,35 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Backplane)
 set(libraries backplane backplane_formats backplane_network backplane_solvers)
 get_target_property(plugins backplane_plugins MANUALLY_ADDED_DEPENDENCIES)
 
+# The number in the libraries' names. It rises when a program that is not rebuilt would misread them, as when a
+# public struct grows. A wheel holds no links, and is all that uses its libraries.
+if(NOT SKBUILD)
+  set_target_properties(${libraries} PROPERTIES SOVERSION 0)
+endif()
+
+# Each file has the same search path in the build as installed. CMake would otherwise reserve room with empty
+# entries, which the loader takes for the working directory. Libraries from outside the system's folders, such as
+# a Kokkos of one's own, are found where they were.
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(TARGET backplane_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
+set(built_bin_to_lib $<PATH:RELATIVE_PATH,$<TARGET_FILE_DIR:backplane>,$<TARGET_FILE_DIR:backplane_cli>>)
+set_property(TARGET backplane_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib} $ORIGIN/${built_bin_to_lib})
 set_property(TARGET ${libraries} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+set_target_properties(backplane_cli ${libraries} ${plugins} PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
 # The package has the names of the aliases that the build uses, and the installed headers.
 set_target_properties(backplane_plugin_headers PROPERTIES EXPORT_NAME plugin)
+set_target_properties(backplane_cli PROPERTIES EXPORT_NAME program)
+add_executable(Backplane::program ALIAS backplane_cli)
 set_target_properties(backplane_formats PROPERTIES EXPORT_NAME formats)
 set_target_properties(backplane_network PROPERTIES EXPORT_NAME network)
 set_target_properties(backplane_solvers PROPERTIES EXPORT_NAME solvers)
 install(DIRECTORY framework/include/ formats/include/ solvers/include/ TYPE INCLUDE)
 
-install(TARGETS backplane_cli)
-install(TARGETS backplane_plugin_headers ${libraries} EXPORT BackplaneTargets
+install(TARGETS backplane_cli backplane_plugin_headers ${libraries} EXPORT BackplaneTargets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(plugins)
-  # Beside libbackplane, which looks for them there. They keep the way to vendors' libraries.
-  set_target_properties(${plugins} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  # Beside libbackplane, which looks for them there.
   install(TARGETS ${plugins} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 if(TARGET backplane_nvtx)
@@ -31,10 +43,26 @@ endif()
 
 configure_package_config_file(cmake/BackplaneConfig.cmake.in package/BackplaneConfig.cmake
                               INSTALL_DESTINATION ${package_dir} NO_SET_AND_CHECK_MACRO)
-write_basic_package_version_file(package/BackplaneConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+# Releases only add to the interface, so a project that asks for one builds with any later one.
+write_basic_package_version_file(package/BackplaneConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT BackplaneTargets NAMESPACE Backplane:: DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/package/BackplaneConfig.cmake
               ${PROJECT_BINARY_DIR}/package/BackplaneConfigVersion.cmake
               cmake/BackplanePlugin.cmake cmake/plugin.map
         DESTINATION ${package_dir})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane/docs)
+install(DIRECTORY examples/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane/examples)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane)
+
+install(FILES cli/completion/backplane.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+        RENAME backplane)
+install(FILES cli/completion/backplane.zsh DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions RENAME _backplane)
+install(FILES cli/completion/backplane.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d)
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # What find_package sets.
+  set(BACKPLANE_PLUGIN_INSTALL_DIR ${CMAKE_INSTALL_LIBDIR} CACHE INTERNAL "Where plugins are installed")
+  # Whatever links the framework needs the plugins to run.
+  add_dependencies(backplane backplane_plugins)
+endif()

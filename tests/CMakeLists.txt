@@ -85,6 +85,7 @@ endfunction()
 backplane_add_python_test(Vtk.OwnReaderOpensAResumedSeries formats/vtk_test.py)
 backplane_add_python_test(Training.SavesWhatOnnxRuntimeRunsToTheSameAnswers cli/saved_model_test.py)
 backplane_add_python_test(Page.FitsADesktopAndAPhoneWithoutANetwork cli/page_test.py)
+backplane_add_python_test(Help.HasExamplesAndCompletesInEachShell cli/help_test.py)
 
 backplane_add_test(report_tests
   framework/baseline_test.cpp framework/presentation_test.cpp framework/stored_report_test.cpp)
@@ -115,6 +116,7 @@ target_link_libraries(cli_tests PRIVATE test_support Backplane::network nlohmann
 set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS PROGRAM="$<TARGET_FILE:backplane_cli>")
 add_dependencies(cli_tests backplane_cli)
 
+add_subdirectory(install)
 add_subdirectory(plugins/openmp)
 add_subdirectory(plugins/cpu)
 add_subdirectory(plugins/cuda)
