@@ -28,8 +28,10 @@ add_library(backplane SHARED
   operations/heat.cpp
   operations/layers.cpp
   operations/operation.cpp
+  operations/own_kernel.cpp
   operations/plan_state.cpp
   operations/pool.cpp
+  operations/registry.cpp
   operations/tuning.cpp
   operations/validation.cpp
   peak/host_arithmetic.cpp

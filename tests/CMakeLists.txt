@@ -45,6 +45,7 @@ backplane_add_test(framework_tests
   framework/compare_test.cpp
   framework/conditions_test.cpp
   framework/contract_test.cpp
+  framework/kernel_test.cpp
   framework/loading_test.cpp
   framework/main.cpp
   framework/measure_test.cpp

@@ -1,3 +1,4 @@
+#include <backplane/plugin/native.h>
 #include <fmt/core.h>
 
 #include <backplane/device.hpp>
@@ -103,7 +104,9 @@ Event Device::record() const { return Event(std::make_shared<detail::EventState>
 
 void* Device::native_stream() const {
   const auto lock = state_->lock();
-  return state_->addresses ? state_->addresses->native_stream(state_->handle()) : nullptr;
+  if (state_->addresses) return state_->addresses->native_stream(state_->handle());
+  const auto* native = state_->find_table<bp_native_table>(BP_NATIVE_TABLE);
+  return native ? native->queue(state_->handle()) : nullptr;
 }
 
 }  // namespace backplane

@@ -60,23 +60,31 @@ class Preparing {
   Scope scope_;
 };
 
-}  // namespace
-
-Support supports(DeviceState& device, const ValidOperation& operation) {
-  if (operation.empty()) return {};
+Support ask_plugin(DeviceState& device, const ValidOperation& operation) {
   const ContractOperation stated(operation, Constants::without_data);
   ErrorSlot error;
-  const auto lock = device.lock();
   const bp_status status = device.table().supports(device.handle(), stated.get(), error.get());
   if (status == BP_UNSUPPORTED || status == BP_UNAVAILABLE) return {false, error.message()};
   if (status != BP_OK) error.raise(status, device.info.backend);
   return {};
 }
 
+Provider provider_of(DeviceState& device, const ValidOperation& operation) {
+  return find_provider(device, operation, [&] { return ask_plugin(device, operation); });
+}
+
+}  // namespace
+
+Support supports(DeviceState& device, const ValidOperation& operation) {
+  if (operation.empty()) return {};
+  const auto lock = device.lock();
+  return operation.definition ? provider_of(device, operation).support : ask_plugin(device, operation);
+}
+
 std::vector<Algorithm> algorithms(DeviceState& device, const ValidOperation& operation) {
   const auto lock = device.lock();
   const auto* table = device.find_table<bp_algorithm_table>(BP_ALGORITHM_TABLE);
-  if (!table || operation.empty()) {
+  if (!table || operation.empty() || operation.definition) {
     if (const Support support = supports(device, operation); !support)
       throw Unsupported(fmt::format("{}: {}", device.info.backend, support.reason));
     return {};
@@ -119,9 +127,39 @@ PlanState::~PlanState() { release(); }
 void PlanState::release() noexcept {
   const auto lock = device_.lock();
   if (handle_) device_.table().release_plan(device_.handle(), *handle_);
+  if (!own_) return;
+  // What the kernel frees may be in use by its queued work, and is not the plugin's to release in order.
+  try {
+    device_.synchronize();
+  } catch (const Error&) {
+    device_.defer(std::current_exception());
+  }
+  own_.reset();
 }
 
 void PlanState::prepare() {
+  const auto lock = device_.lock();
+  const Provider provider = operation_.definition ? provider_of(device_, operation_) : Provider{};
+  if (!provider.support)
+    throw Unsupported(fmt::format("{}: {}", device_.info.backend, provider.support.reason));
+  device_.synchronize();  // earlier work is not this phase's
+  {
+    const Preparing preparing(device_, "prepare " + operation_.name);
+    const PhaseScope scope(Phase::prepare);
+    provider.kernel ? prepare_own(provider) : prepare_in_plugin();
+    device_.synchronize();
+  }
+  const auto implementation = properties_.find("implementation");
+  kernel_name_ = operation_.name + (implementation == properties_.end() ? "" : ": " + implementation->second);
+}
+
+void PlanState::prepare_own(const Provider& provider) {
+  const PreparedKernel& prepared = own_.emplace(device_, operation_, provider).prepared();
+  workspace_bytes_ = prepared.workspace_bytes;
+  properties_ = prepared.properties;
+}
+
+void PlanState::prepare_in_plugin() {
   const ContractOperation stated(operation_, Constants::with_data);
   std::vector<Dims> chosen;
   std::vector<std::int64_t*> strides;
@@ -132,19 +170,9 @@ void PlanState::prepare() {
   }
   const bp_properties sink = sink_for(properties_);
   bp_plan_info info{.struct_size = sizeof info, .strides = strides.data(), .properties = &sink};
-
-  const auto lock = device_.lock();
-  device_.synchronize();  // earlier work is not this phase's
-  {
-    const Preparing preparing(device_, "prepare " + operation_.name);
-    const PhaseScope scope(Phase::prepare);
-    bp_plan plan = nullptr;
-    device_.call(&bp_plugin::prepare, stated.get(), &info, &plan);
-    handle_ = plan;
-    device_.synchronize();
-  }
-  const auto implementation = properties_.find("implementation");
-  kernel_name_ = operation_.name + (implementation == properties_.end() ? "" : ": " + implementation->second);
+  bp_plan plan = nullptr;
+  device_.call(&bp_plugin::prepare, stated.get(), &info, &plan);
+  handle_ = plan;
 
   workspace_bytes_ = static_cast<std::int64_t>(info.workspace_bytes);
   if (const auto limit = operation_.workspace_limit; limit && workspace_bytes_ > *limit) {
@@ -206,6 +234,10 @@ void PlanState::require_valid(std::span<const Plan::Binding> tensors, std::int64
 
 void PlanState::execute(std::span<const Plan::Binding> tensors, std::int64_t steps, const Tensor* workspace) {
   require_valid(tensors, steps, workspace);
+  if (own_) {
+    const auto lock = device_.lock();
+    own_->execute(kernel_name_, operation_, tensors, {.steps = steps, .workspace = workspace});
+  }
   if (!handle_) return;
   const bp_execution execution{.struct_size = sizeof execution,
                                .tensors = tensor_pointers_.data(),
@@ -217,10 +249,11 @@ void PlanState::execute(std::span<const Plan::Binding> tensors, std::int64_t ste
     tensors_[i].buffer = (*tensors[i]).buffer().handle;
     tensors_[i].offset = (*tensors[i]).offset();
   }
+  const auto enqueue = [&, plan = *handle_] { device_.call(&bp_plugin::execute, plan, &execution); };
   if (device_.recorder) [[unlikely]] {
-    device_.recorder->execute(kernel_name_, *handle_, execution);
+    device_.recorder->execute(kernel_name_, std::ref(enqueue));
   } else {
-    device_.call(&bp_plugin::execute, *handle_, &execution);
+    enqueue();
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "loading/device_state.hpp"
+#include "operations/own_kernel.hpp"
 #include "operations/validation.hpp"
 
 namespace backplane::detail {
@@ -30,6 +31,8 @@ class PlanState {
 
  private:
   void prepare();
+  void prepare_in_plugin();
+  void prepare_own(const Provider& provider);
   void release() noexcept;
   void require_as_planned(const Operand& operand, const Tensor& tensor) const;
   void require_valid(std::span<const Plan::Binding> tensors, std::int64_t steps,
@@ -37,7 +40,9 @@ class PlanState {
 
   DeviceState& device_;
   ValidOperation operation_;
-  std::optional<bp_plan> handle_;  // empty if there is nothing to compute
+  // One of these two, or neither if there is nothing to compute.
+  std::optional<bp_plan> handle_;
+  std::optional<OwnKernel> own_;
   std::int64_t workspace_bytes_ = 0;
   Properties properties_;
   std::string kernel_name_;  // for the profiler
@@ -46,7 +51,6 @@ class PlanState {
   std::vector<const bp_tensor*> tensor_pointers_;
 };
 
-/// These ask the plugin.
 Support supports(DeviceState& device, const ValidOperation& operation);
 std::vector<Algorithm> algorithms(DeviceState& device, const ValidOperation& operation);
 

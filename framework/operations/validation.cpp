@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "operations/registry.hpp"
+
 namespace backplane::detail {
 namespace {
 
@@ -51,6 +53,8 @@ void settle_alignment(Operand& operand, const ValidOperation& operation, const D
 
 }  // namespace
 
+bool is_built_in(std::string_view name) { return std::ranges::count(built_ins, name, &BuiltIn::name) > 0; }
+
 ValidOperation::ValidOperation(Operation operation) : Operation(std::move(operation)) {
   if (name.empty()) throw InvalidInput("an operation needs a name");
   for (Operand& operand : operands) {
@@ -60,9 +64,15 @@ ValidOperation::ValidOperation(Operation operation) : Operation(std::move(operat
     settle_layout(operand, *this);
   }
   const auto* built_in = std::ranges::find(built_ins, name, &BuiltIn::name);
-  if (built_in == built_ins.end()) return;
-  takes_steps = name == "heat";
-  built_in->validate(*this);
+  if (built_in != built_ins.end()) {
+    takes_steps = name == "heat";
+    built_in->validate(*this);
+    return;
+  }
+  definition = registered_operation(name);
+  if (!definition) return;
+  takes_steps = definition->takes_steps;
+  if (definition->validate) definition->validate(*this);
 }
 
 ValidOperation::ValidOperation(Operation operation, const Device& device)

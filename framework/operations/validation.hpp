@@ -11,7 +11,13 @@
 #include <string>
 #include <variant>
 
+namespace backplane {
+struct OperationDefinition;
+}
+
 namespace backplane::detail {
+
+bool is_built_in(std::string_view name);
 
 /// An operation as plugins are promised it: well formed, with no attribute at its default, an
 /// alignment for each operand, and dense strides where they are open.
@@ -57,9 +63,11 @@ struct ValidOperation : Operation {
     return fallback;
   }
 
-  /// False for the built-in operations but heat. What another operation takes is up to its plugin.
+  /// False for the built-in operations but heat. What another operation takes is up to its definition
+  /// or its plugin.
   bool takes_steps = true;
-  std::optional<std::int64_t> workspace_limit;  ///< in bytes, which the framework holds the plan to
+  const OperationDefinition* definition = nullptr;  ///< if the application has registered it
+  std::optional<std::int64_t> workspace_limit;      ///< in bytes, which the framework holds the plan to
 };
 
 /// With extents below 2^62 and strides, paddings and the like up to this, no index that a plugin computes

@@ -64,8 +64,8 @@ class PluginTrace final : public Recorder {
   }
   ~PluginTrace() override { table_.stop(subject_.device.handle()); }
 
-  void execute(const std::string& /*kernel*/, bp_plan plan, const bp_execution& execution) override {
-    subject_.device.call(&bp_plugin::execute, plan, &execution);
+  void execute(const std::string& /*kernel*/, const std::function<void()>& enqueue) override {
+    enqueue();
     Sink(subject_, {}).collect(table_, 0);
   }
   void flush() override { flush_as({}); }
@@ -90,8 +90,8 @@ class PluginCounters final : public Recorder {
   }
   ~PluginCounters() override { pause(); }
 
-  void execute(const std::string& /*kernel*/, bp_plan plan, const bp_execution& execution) override {
-    subject_.device.call(&bp_plugin::execute, plan, &execution);
+  void execute(const std::string& /*kernel*/, const std::function<void()>& enqueue) override {
+    enqueue();
     flush();  // nothing is being timed, and the plugin has room for few launches
   }
   void flush() override {

@@ -15,9 +15,9 @@ class HostClock final : public Recorder {
  public:
   explicit HostClock(Subject subject) : subject_(std::move(subject)) {}
 
-  void execute(const std::string& kernel, bp_plan plan, const bp_execution& execution) override {
+  void execute(const std::string& kernel, const std::function<void()>& enqueue) override {
     const Nanoseconds begin = monotonic_time();
-    subject_.device.call(&bp_plugin::execute, plan, &execution);
+    enqueue();
     subject_.log.add_launch({subject_.id, kernel}, begin, monotonic_time() - begin);
   }
 
@@ -31,9 +31,9 @@ class Events final : public Recorder {
  public:
   explicit Events(Subject subject) : subject_(std::move(subject)) {}
 
-  void execute(const std::string& kernel, bp_plan plan, const bp_execution& execution) override {
+  void execute(const std::string& kernel, const std::function<void()>& enqueue) override {
     Pending launch{.kernel = kernel, .enqueued = monotonic_time(), .begin = record()};
-    subject_.device.call(&bp_plugin::execute, plan, &execution);
+    enqueue();
     launch.end = record();
     pending_.push_back(std::move(launch));
     if (pending_.size() > most_pending) read_oldest();
@@ -107,10 +107,10 @@ class HostCounters final : public Recorder {
         counters_(std::move(counters)),
         timer_(time_kernels(subject_.device, subject_.log)) {}
 
-  void execute(const std::string& kernel, bp_plan plan, const bp_execution& execution) override {
+  void execute(const std::string& kernel, const std::function<void()>& enqueue) override {
     subject_.drain();
     const PerfCounters::Reading before = counters_->read();
-    timer_->execute(kernel, plan, execution);
+    timer_->execute(kernel, enqueue);
     subject_.drain();
     for (const auto& [name, count] : counters_->since(before))
       subject_.log.add_metric({subject_.id, kernel}, name, count);

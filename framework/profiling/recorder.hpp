@@ -1,8 +1,7 @@
 // The ways in which one device's kernels reach the log.
 #pragma once
 
-#include <backplane/plugin.h>
-
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -22,8 +21,8 @@ class Recorder {
   Recorder& operator=(const Recorder&) = delete;
   virtual ~Recorder() = default;
 
-  /// Stands in for the plugin's execute. `kernel` names the plan.
-  virtual void execute(const std::string& kernel, bp_plan plan, const bp_execution& execution) = 0;
+  /// Calls `enqueue`, which executes the plan that `kernel` names.
+  virtual void execute(const std::string& kernel, const std::function<void()>& enqueue) = 0;
   /// Waits for what is queued, and brings the log up to date. An error of the queued work is left for
   /// the device's next wait.
   virtual void flush() {}
