@@ -26,6 +26,7 @@ endif()
 
 if(BACKPLANE_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
 if(BACKPLANE_BENCHMARKS)

@@ -1,0 +1,37 @@
+set(examples ${PROJECT_SOURCE_DIR}/examples)
+
+# tests/data/contract holds plugin.h as it was first released, and never changes.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+backplane_add_plugin(first-header ${examples}/plugin_c/tiny.c)
+target_include_directories(backplane-first-header BEFORE PRIVATE ../data/contract)
+target_compile_options(backplane-first-header PRIVATE -Wno-unused-parameter)
+set_target_properties(backplane-first-header PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+function(add_example_test name case)
+  add_test(NAME Examples.${name} COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py ${case} ${ARGN})
+  set_tests_properties(Examples.${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+add_example_test(APluginOfTheFirstHeaderStillRuns plugin $<TARGET_FILE:backplane_cli> $<TARGET_FILE:backplane-first-header>)
+add_example_test(TheWaveRunsOnEveryBackend wave $<TARGET_FILE:backplane_cli> $<TARGET_FILE:wave>)
+if(BACKPLANE_SANITIZE)
+  add_example_test(ThePluginInCpp plugin $<TARGET_FILE:backplane_cli> $<TARGET_FILE:backplane-mine>)
+else()
+  add_example_test(BuildOutsideTheTreeWithGcc outside ${PROJECT_BINARY_DIR} gcc g++)
+  add_example_test(BuildOutsideTheTreeWithClang outside ${PROJECT_BINARY_DIR} clang-19 clang++-19)
+endif()
+
+# The wave's CUDA kernel, compiled for the emulated card.
+if(TARGET backplane-emulated)
+  set(wave ${examples}/wave)
+  add_library(wave_on_emulator OBJECT ${wave}/cuda.cu ${wave}/operation.cpp)
+  set_source_files_properties(${wave}/cuda.cu PROPERTIES LANGUAGE CXX)
+  target_compile_definitions(wave_on_emulator PRIVATE WAVE_CUDA)
+  target_link_libraries(wave_on_emulator PUBLIC Backplane::backplane cuda_emulator)
+  set_target_properties(wave_on_emulator PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+  add_executable(wave_emulated $<FILTER:$<TARGET_OBJECTS:wave>,EXCLUDE,operation>)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(wave_emulated PRIVATE wave_on_emulator OpenMP::OpenMP_CXX)
+  add_example_test(TheWavesCudaKernelIsRightOnTheHost emulated $<TARGET_FILE:wave_emulated> $<TARGET_FILE:backplane-emulated>)
+endif()
