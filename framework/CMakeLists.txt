@@ -2,7 +2,8 @@
 add_library(backplane_plugin_headers INTERFACE)
 add_library(Backplane::plugin ALIAS backplane_plugin_headers)
 target_include_directories(backplane_plugin_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-target_compile_features(backplane_plugin_headers INTERFACE cxx_std_17)
+# A folder that has only C would be refused any feature of C++.
+target_compile_features(backplane_plugin_headers INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_17>)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

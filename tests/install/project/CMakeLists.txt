@@ -4,7 +4,9 @@ project(User LANGUAGES ${LANGUAGES})
 
 if(URL)
   include(FetchContent)
-  FetchContent_Declare(Backplane GIT_REPOSITORY ${URL} GIT_TAG ${TAG} SOURCE_DIR ${CLONE} BINARY_DIR ${CLONE}/build)
+  FetchContent_Declare(Backplane GIT_REPOSITORY ${URL} GIT_TAG ${TAG}
+    # Only for ccache's sake: the folders lie as they do in a checkout.
+    SOURCE_DIR ${CLONE} BINARY_DIR ${CLONE}/build PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory build)
   FetchContent_MakeAvailable(Backplane)
 else()
   find_package(Backplane 0.1 REQUIRED)
