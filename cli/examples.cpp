@@ -22,6 +22,13 @@ constexpr auto examples = std::to_array<Example>({
     {"devices", "List each backend's devices, or why it has none", "backplane devices"},
     {"devices", "The same for a script", "backplane devices --json -"},
 
+    {"doctor", "Find out why a backend is missing or slow, and what to do", "backplane doctor"},
+    {"doctor", "Stop a job early unless the GPU works", "backplane doctor cuda --strict"},
+
+    {"check", "Test a backend, and see what it supports", "backplane check openmp"},
+    {"check", "Test the heat operation of a plugin that you are writing",
+     "backplane check build/libbackplane-mine.so --case heat"},
+
     {"heat", "Solve the built-in problem on a larger grid, and keep only the last field",
      "backplane heat --size 128,128,128 --steps 1000 --no-frames --final field.npy"},
     {"heat", "Solve your own problem, and save the run as it goes",

@@ -5,6 +5,10 @@ include(GNUInstallDirs)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Backplane)
 set(libraries backplane backplane_formats backplane_network backplane_solvers)
 get_target_property(plugins backplane_plugins MANUALLY_ADDED_DEPENDENCIES)
+set(modules "")
+if(TARGET backplane_mpi)
+  set(modules backplane_mpi)
+endif()
 
 # The number in the libraries' names. It rises when a program that is not rebuilt would misread them, as when a
 # public struct grows. A wheel holds no links, and is all that uses its libraries.
@@ -19,7 +23,7 @@ file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_
 set(built_bin_to_lib $<PATH:RELATIVE_PATH,$<TARGET_FILE_DIR:backplane>,$<TARGET_FILE_DIR:backplane_cli>>)
 set_property(TARGET backplane_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib} $ORIGIN/${built_bin_to_lib})
 set_property(TARGET ${libraries} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
-set_target_properties(backplane_cli ${libraries} ${plugins} PROPERTIES
+set_target_properties(backplane_cli ${libraries} ${plugins} ${modules} PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
 # The package has the names of the aliases that the build uses, and the installed headers.
@@ -50,10 +54,8 @@ install(FILES ${PROJECT_BINARY_DIR}/package/BackplaneConfig.cmake
               ${PROJECT_BINARY_DIR}/package/BackplaneConfigVersion.cmake
               cmake/BackplanePlugin.cmake cmake/plugin.map
         DESTINATION ${package_dir})
-install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane)
-install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane/docs)
-install(DIRECTORY examples/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane/examples)
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane)
+install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane)
+install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/backplane PATTERN build EXCLUDE)
 
 install(FILES cli/completion/backplane.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
         RENAME backplane)

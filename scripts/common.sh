@@ -13,6 +13,9 @@ build_packages=(
 # For the test of the HTML page, which is skipped without them.
 # shellcheck disable=SC2034 # .ci/run installs them
 browser_packages=(chromium fonts-dejavu-core)
+# For the tests of completion and of the .deb, likewise.
+# shellcheck disable=SC2034 # .ci/run installs them
+install_test_packages=(dpkg-dev file fish zsh)
 installed_something=false
 # For what is worth keeping between checkouts.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/backplane-development

@@ -45,7 +45,7 @@ Words listed_in(std::string help) {
 Words values_of(const OptionSyntax& option) {
   if (option.most_words == 0) return option.optional_words;
   if (contains(option.names.front(), "backend") || contains(option.kind, "BACKEND") ||
-      option.help.starts_with("Backends")) {
+      option.help.starts_with("Backends") || option.help.starts_with("A backend")) {
     Words names = backend_names();
     if (contains(option.help, "auto")) names.emplace_back("auto");
     return names;
@@ -55,8 +55,7 @@ Words values_of(const OptionSyntax& option) {
 }
 
 const char* paths_of(const OptionSyntax& option) {
-  if (contains(option.kind, "FILE") || contains(option.kind, ".so") || option.help.starts_with("Files"))
-    return "files";
+  if (contains(option.kind, "FILE") || option.help.starts_with("Files")) return "files";
   return contains(option.kind, "DIR") ? "folders" : "none";
 }
 

@@ -11,7 +11,7 @@ namespace backplane::cli {
 /// An option as it was declared. Its values are those that --help shows:
 /// - a kind such as warm|cold lists them, and one that has FILE or DIR takes paths;
 /// - so does a help that starts with a list of single words, as in "f32 (default), f16 or bf16";
-/// - it takes backends if its name or kind says so, or its help starts with "Backends".
+/// - it takes backends if its name or kind says so, or its help starts with "Backends" or "A backend".
 struct OptionSyntax {
   std::vector<std::string> names;
   std::string kind;

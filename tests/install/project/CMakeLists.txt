@@ -9,6 +9,7 @@ if(URL)
     SOURCE_DIR ${CLONE} BINARY_DIR ${CLONE}/build PATCH_COMMAND ${CMAKE_COMMAND} -E make_directory build)
   FetchContent_MakeAvailable(Backplane)
 else()
+  find_package(Backplane 0.0 REQUIRED)  # stands for any earlier release
   find_package(Backplane 0.1 REQUIRED)
 endif()
 
