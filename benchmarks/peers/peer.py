@@ -1,0 +1,103 @@
+"""A peer's side of a race, as contestant.cpp is Backplane's: peer.py WORK PEER[:cuda] FOLDER TYPE ANSWER"""
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# As in contestant.cpp.
+CHECKED_HEAT_STEPS = 4
+CHECKED_TRAINING_STEPS = 3
+
+SIDE_WEIGHT = 0.15  # k dt / h²
+HEAT_GRANULE = 2  # steps: there and back between two grids
+GRAPH_STEPS = 100  # of heat in one CUDA graph
+
+
+@dataclass
+class Task:
+    folder: Path
+    half: bool
+    cuda: bool
+    threads: int
+
+    def read(self, name: str = "input") -> Any:
+        return np.load(self.folder / f"{name}.npy")
+
+
+@dataclass
+class Entry:
+    version: str
+    answer: Any
+    run: Callable[[int], object]  # that many iterations, to their end
+
+
+def repeated(work: Callable[[], object], wait: Callable[[], object] = lambda: None) -> Callable[[int], None]:
+    def run(iterations: int) -> None:
+        for _ in range(iterations):
+            work()
+        wait()
+
+    return run
+
+
+def seconds_of(run: Callable[[int], object], iterations: int) -> float:
+    begin = time.perf_counter()
+    run(iterations)
+    return time.perf_counter() - begin
+
+
+def fastest(entries: Iterable[Entry], iterations: int) -> Entry:
+    """Where an expert would try several ways, the peer gets the best on this machine."""
+    return min(entries, key=lambda entry: min(seconds_of(entry.run, iterations) for _ in range(3)))
+
+
+def import_torch(task: Task) -> Any:
+    import torch
+
+    torch.set_num_threads(task.threads)
+    torch.backends.cudnn.benchmark = True
+    # Backplane's f32 is strict.
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return torch
+
+
+def captured(work: Callable[[], object]) -> Callable[[], object]:
+    """As a CUDA graph. The warm-up runs `work` three times."""
+    import torch
+
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        repeated(work, torch.cuda.synchronize)(3)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+    # The graph does not own the tensors that it reads; `work` does.
+    return lambda: (graph.replay(), work)
+
+
+def main() -> None:
+    work, name, folder, element, answer = sys.argv[1:]
+    peer, _, device = name.partition(":")
+    # Libraries print, and only the replies may reach the other end.
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)
+    task = Task(Path(folder), element == "f16", device == "cuda", int(os.environ["OMP_NUM_THREADS"]))
+    module = importlib.import_module("heat_peers" if work == "heat" else "network_peers")
+    entry = getattr(module, f"{peer}_{work}")(task)
+    np.save(answer, entry.answer)
+    entry.answer = None
+    print(entry.version, file=replies)
+    for line in sys.stdin:
+        print(seconds_of(entry.run, int(line)), file=replies)
+
+
+if __name__ == "__main__":
+    main()
