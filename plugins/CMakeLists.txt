@@ -9,7 +9,7 @@ add_compile_options(${BACKPLANE_HOT_LOOP_OPTIONS})
 # Builds every plugin that was configured.
 add_custom_target(backplane_plugins)
 
-foreach(plugin reference openmp cpu cuda kokkos)
+foreach(plugin reference openmp cpu cuda kokkos opencl)
   # Answers are checked against the reference, so it is never skipped.
   if(plugin IN_LIST BACKPLANE_SKIP_PLUGINS AND NOT plugin STREQUAL "reference")
     message(STATUS "Skipping the ${plugin} plugin: it is in BACKPLANE_SKIP_PLUGINS")

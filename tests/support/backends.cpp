@@ -41,7 +41,8 @@ Device BackendTest::open(int threads) {
 bool BackendTest::promises(const std::string& operation) {
   const std::string& name = GetParam();
   if (name == "reference" || name == "cuda" || name == "openmp" || name == stand_in) return true;
-  if (name.starts_with("kokkos-")) return operation == "conv" || operation == "copy" || operation == "heat";
+  if (name.starts_with("kokkos-") || name == "opencl")
+    return operation == "conv" || operation == "copy" || operation == "heat";
   return name == "cpu" && operation != "heat";
 }
 

@@ -16,9 +16,10 @@ endif()
 string(REPLACE "backplane-" "" backend ${plugin})
 add_test(NAME Kokkos.BuildsAloneAgainstAnInstalledBackplane
   COMMAND ${CMAKE_COMMAND}
-    -Dbuild=${PROJECT_BINARY_DIR} -Dsource=${PROJECT_SOURCE_DIR} -Dscratch=${CMAKE_CURRENT_BINARY_DIR}/alone
-    -Dgenerator=${CMAKE_GENERATOR} -Dcompiler=${CMAKE_CXX_COMPILER} -Dbackend=${backend} -Dkokkos=${kokkos}
+    -Dbuild=${PROJECT_BINARY_DIR} -Dsource=${PROJECT_SOURCE_DIR}/plugins/kokkos
+    -Dscratch=${CMAKE_CURRENT_BINARY_DIR}/alone
+    -Dgenerator=${CMAKE_GENERATOR} -Dcompiler=${CMAKE_CXX_COMPILER} -Dbackend=${backend} -Doption=${kokkos}
     -Dbindir=${CMAKE_INSTALL_BINDIR} -Dlibdir=${CMAKE_INSTALL_LIBDIR}
-    -P ${CMAKE_CURRENT_SOURCE_DIR}/build_alone.cmake)
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/../build_alone.cmake)
 set_tests_properties(Kokkos.BuildsAloneAgainstAnInstalledBackplane PROPERTIES
   SKIP_REGULAR_EXPRESSION "Built, but not run")

@@ -57,7 +57,7 @@ class Trainers : public BackendTest {
 
   /// 40 images make two whole batches and a short one.
   [[nodiscard]] Trainer trained(int steps, TrainingOptions options = {.batch = 16}) const {
-    if (GetParam().starts_with("kokkos")) options.fallback = {"reference"};
+    if (!promises("matmul")) options.fallback = {"reference"};
     Trainer trainer(default_classifier(*data, options.seed), data, options);
     trainer.move_to(device());
     while (trainer.steps() < steps) trainer.step();
@@ -101,7 +101,7 @@ TEST_P(Trainers, GoOnWithTheSameRunOnAnotherDevice) {
 
 TEST_P(Trainers, AgreeWithTheReference) {
   TrainingJob job{.data = "data"};
-  if (GetParam().starts_with("kokkos")) job.options.fallback = {"reference"};
+  if (!promises("matmul")) job.options.fallback = {"reference"};
   Training training(job);
   training.set_up(device());
   EXPECT_LE(training.check(open_reference()), training.info().tolerance);

@@ -141,7 +141,7 @@ std::string bytes_of(const Model& model) {
 }
 
 RunnerOptions ModelTest::options(Mode mode) {
-  if (!GetParam().starts_with("kokkos-")) return {.mode = mode};
+  if (promises("matmul")) return {.mode = mode};
   return {.mode = mode, .fallback = {open_device("reference")}};
 }
 

@@ -1,4 +1,4 @@
-# Installs Backplane, moves it, builds the plugin alone against it, and runs that from the installed program.
+# Installs Backplane, moves it, builds the plugin in `source` alone against it, and runs that from the installed program.
 function(run)
   execute_process(COMMAND ${ARGN} WORKING_DIRECTORY ${scratch} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
@@ -17,8 +17,8 @@ endif()
 file(REMOVE ${plugin})
 
 # Unoptimized, which is several times quicker to compile.
-run(${CMAKE_COMMAND} -S ${source}/plugins/kokkos -B plugin -G ${generator} -DCMAKE_BUILD_TYPE=None
-    -DCMAKE_CXX_COMPILER=${compiler} -DCMAKE_PREFIX_PATH=${prefix} ${kokkos})
+run(${CMAKE_COMMAND} -S ${source} -B plugin -G ${generator} -DCMAKE_BUILD_TYPE=None
+    -DCMAKE_CXX_COMPILER=${compiler} -DCMAKE_PREFIX_PATH=${prefix} ${option})
 run(${CMAKE_COMMAND} --build plugin)
 run(${CMAKE_COMMAND} --install plugin --prefix ${prefix})
 
@@ -30,7 +30,7 @@ execute_process(
   WORKING_DIRECTORY ${scratch} OUTPUT_VARIABLE report)
 string(JSON status GET "${report}" results 0 status)
 string(JSON reason GET "${report}" results 0 reason)
-if(backend STREQUAL "kokkos-cuda" AND reason MATCHES "libcuda|found no CUDA device")
+if(reason MATCHES "libcuda|found no CUDA device|found no OpenCL driver")
   message(STATUS "Built, but not run: ${reason}")
 elseif(NOT status STREQUAL "ok")
   message(FATAL_ERROR "${backend} is ${status}: ${reason}")

@@ -1,0 +1,150 @@
+#include "queue.hpp"
+
+#include <array>
+#include <utility>
+
+namespace backplane::opencl {
+namespace {
+
+// A driver keeps each queued command in memory, and one call of heat may ask for millions.
+constexpr std::size_t launches_between_milestones = 256;
+constexpr std::size_t most_milestones = 4;
+
+cl_event event_of(bp_event event) { return reinterpret_cast<cl_event>(event); }
+
+void wait_for(cl_event event) { check(clWaitForEvents(1, &event), "waiting for the queue"); }
+
+std::string mebibytes(cl_ulong bytes) {
+  constexpr cl_ulong mebibyte = 1U << 20U;
+  return std::to_string(bytes / mebibyte + (bytes % mebibyte == 0 ? 0 : 1)) + " MiB";
+}
+
+// Some drivers explain a failure only here.
+void CL_CALLBACK pass_on(const char* message, const void* /*details*/, std::size_t /*size*/,
+                         void* /*context*/) {
+  plugin::host().log(BP_LOG_WARNING, message);
+}
+
+}  // namespace
+
+Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)) {
+  const std::array<cl_context_properties, 3> platform{
+      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(hardware_.platform), 0};
+  context_.reset(
+      create("clCreateContext", clCreateContext, platform.data(), 1, &hardware_.id, pass_on, nullptr));
+  commands_.reset(create("clCreateCommandQueue", clCreateCommandQueue, context(), hardware_.id,
+                         CL_QUEUE_PROFILING_ENABLE));
+}
+
+Queue::~Queue() { clFinish(commands()); }
+
+bp_buffer Queue::allocate(std::size_t bytes) {
+  const auto refusal = [&](const std::string& reason) {
+    return plugin::Error(BP_OUT_OF_MEMORY, "cannot allocate " + mebibytes(bytes) + ": " + reason);
+  };
+  if (bytes > hardware_.largest_allocation)
+    throw refusal("the driver's largest buffer is " + mebibytes(hardware_.largest_allocation));
+  // Drivers promise more than they have, and fail at a later launch.
+  if (allocated_bytes_ + bytes > hardware_.memory_bytes) {
+    throw refusal(mebibytes(allocated_bytes_) + " of the device's " + mebibytes(hardware_.memory_bytes) +
+                  " are in use");
+  }
+  if (allocated_bytes_ + lingering_bytes_ + bytes > hardware_.memory_bytes) synchronize();
+
+  cl_mem memory = nullptr;
+  cl_int status = try_to_allocate(bytes, memory);
+  if (status != CL_SUCCESS && lingering_bytes_ > 0) {
+    synchronize();
+    status = try_to_allocate(bytes, memory);
+  }
+  if (status != CL_SUCCESS) throw refusal("the driver answered " + status_name(status));
+  allocated_bytes_ += bytes;
+  return reinterpret_cast<bp_buffer>(memory);
+}
+
+cl_int Queue::try_to_allocate(std::size_t bytes, cl_mem& memory) const {
+  cl_int status = CL_SUCCESS;
+  memory = clCreateBuffer(context(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
+  if (status != CL_SUCCESS) return status;
+  // A new buffer is only a promise. This makes it real, so that the cost or the failure comes now.
+  status = clEnqueueMigrateMemObjects(commands(), 1, &memory, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0,
+                                      nullptr, nullptr);
+  if (status != CL_SUCCESS) clReleaseMemObject(memory);
+  return status;
+}
+
+void Queue::release(bp_buffer buffer) noexcept {
+  std::size_t bytes = 0;
+  clGetMemObjectInfo(memory_of(buffer), CL_MEM_SIZE, sizeof bytes, &bytes, nullptr);
+  allocated_bytes_ -= bytes;
+  lingering_bytes_ += bytes;
+  clReleaseMemObject(memory_of(buffer));
+}
+
+void Queue::upload(bp_buffer to, std::size_t offset, const void* from, std::size_t bytes) {
+  check(clEnqueueWriteBuffer(commands(), memory_of(to), CL_FALSE, offset, bytes, from, 0, nullptr, nullptr),
+        "clEnqueueWriteBuffer");
+  flush();
+}
+
+void Queue::download(void* to, bp_buffer from, std::size_t offset, std::size_t bytes) {
+  check(clEnqueueReadBuffer(commands(), memory_of(from), CL_FALSE, offset, bytes, to, 0, nullptr, nullptr),
+        "clEnqueueReadBuffer");
+  flush();
+}
+
+void Queue::synchronize() {
+  // clFinish alone need not report a command that failed. The mark behind it does.
+  const Event end = mark();
+  check(clFinish(commands()), "waiting for the queue");
+  lingering_bytes_ = 0;
+  milestones_.clear();
+  wait_for(end.get());
+}
+
+bp_event Queue::record_event() { return reinterpret_cast<bp_event>(mark().release()); }
+
+void Queue::wait(bp_event event) { wait_for(event_of(event)); }
+
+std::chrono::duration<double> Queue::time_between(bp_event from, bp_event to) {
+  return device_time(event_of(to), CL_PROFILING_COMMAND_END) -
+         device_time(event_of(from), CL_PROFILING_COMMAND_END);
+}
+
+void Queue::release_event(bp_event event) noexcept { clReleaseEvent(event_of(event)); }
+
+void Queue::launch(cl_kernel kernel, const char* name, Range range) {
+  const std::size_t items = range.groups * range.group_size;
+  const auto enqueue = [&](cl_event* event) {
+    check(
+        clEnqueueNDRangeKernel(commands(), kernel, 1, nullptr, &items, &range.group_size, 0, nullptr, event),
+        name);
+  };
+  if (tracer_) {
+    const auto queued = std::chrono::steady_clock::now();
+    cl_event event = nullptr;
+    enqueue(&event);
+    tracer_->add(name, queued, Event(event));
+  } else {
+    enqueue(nullptr);
+  }
+
+  if (++launches_ % launches_between_milestones != 0) return;
+  milestones_.push_back(mark());
+  if (milestones_.size() <= most_milestones) return;
+  const Event oldest = std::move(milestones_.front());
+  milestones_.pop_front();
+  wait_for(oldest.get());
+}
+
+Event Queue::mark() const {
+  cl_event event = nullptr;
+  check(clEnqueueMarkerWithWaitList(commands(), 0, nullptr, &event), "clEnqueueMarkerWithWaitList");
+  Event owned(event);
+  flush();
+  return owned;
+}
+
+void Queue::flush() const { check(clFlush(commands()), "clFlush"); }
+
+}  // namespace backplane::opencl
