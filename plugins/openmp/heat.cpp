@@ -39,16 +39,14 @@ class HeatPlan final : public plugin::Plan {
       if (*field) choose_strides(info, **field);
     }
 
-    tilings_ = choose_tilings(problem_, machine_);
-    for (const Tiling& tiling : tilings_) {
-      scratch_cells_ =
-          std::max(scratch_cells_, round_up(tiling.scratch().cells(), problem_.cells_per_line()));
-      // All or one: OpenMP runtimes end the threads that a smaller team leaves out.
-      if (tiling.tile_count() > 1) threads_ = static_cast<int>(machine_.threads);
-    }
+    schedule_ = choose_schedule(problem_, machine_);
+    for (const Tiling& tiling : schedule_.streamed) make_room_for(tiling);
+    if (schedule_.resident) make_room_for(*schedule_.resident);
     info.set_workspace((threads_ * scratch_cells_ + problem_.size[0] * strides_[0]) * sizeof(T));
-    const std::string steps = tilings_.size() == 1 ? "1 step" : std::to_string(tilings_.size()) + " steps";
-    info.set("implementation", "wavefront, " + steps + ", " + std::string(instruction_set_));
+    const Index steps = schedule_.resident.value_or(schedule_.streamed.back()).steps();
+    info.set("implementation", std::string(schedule_.resident ? "resident " : "") + "wavefront, " +
+                                   std::to_string(steps) + (steps == 1 ? " step, " : " steps, ") +
+                                   std::string(instruction_set_));
     info.set("deterministic", "yes");
   }
 
@@ -59,6 +57,12 @@ class HeatPlan final : public plugin::Plan {
   }
 
  private:
+  void make_room_for(const Tiling& tiling) {
+    scratch_cells_ = std::max(scratch_cells_, round_up(tiling.scratch().cells(), problem_.cells_per_line()));
+    // All or one: OpenMP runtimes end the threads that a smaller team leaves out.
+    if (tiling.tile_count() > 1) threads_ = static_cast<int>(machine_.threads);
+  }
+
   void choose_strides(const plugin::PlanInfo& info, plugin::Operand& operand) const {
     if (!operand.open_strides) return;
     for (std::size_t axis = 0; axis < 3; ++axis) operand.strides[problem_.axes[axis]] = strides_[axis];
@@ -86,9 +90,14 @@ class HeatPlan final : public plugin::Plan {
     // Passes are of nearly equal length, and alternate so that the last lands in the result.
     Index steps = call.steps();
     Index earlier_tiles = 0;
-    for (Index passes = divide_up(steps, std::ssize(tilings_)); passes > 0; --passes) {
-      const Tiling& tiling = tilings_[divide_up(steps, passes) - 1];
+    const Tiling* const resident = schedule_.resident_for(steps);
+    const Index longest = resident ? resident->steps() : std::ssize(schedule_.streamed);
+    for (Index passes = divide_up(steps, longest); passes > 0; --passes) {
+      pass.steps = divide_up(steps, passes);
+      const Tiling& tiling = resident ? *resident : schedule_.streamed[pass.steps - 1];
       pass.tiling = &tiling;
+      pass.earlier_steps = resident ? call.steps() - steps : 0;
+      pass.later_steps = resident ? steps - pass.steps : 0;
       pass.to = passes % 2 == 1 ? view<T>(call, grid_.result) : spare;
       // A thread always starts with the same tile, which for a small grid is still in its cache. The
       // rest go to whichever is free.
@@ -101,7 +110,7 @@ class HeatPlan final : public plugin::Plan {
       }
       earlier_tiles += tiling.tile_count();
       pass.from = {pass.to.data, pass.to.strides};
-      steps -= tiling.steps();
+      steps -= pass.steps;
     }
   }
 
@@ -112,9 +121,9 @@ class HeatPlan final : public plugin::Plan {
   std::string_view instruction_set_;
   AdvanceTile<T> advance_tile_;
 
-  Triple strides_{};             // of the spare grid, and of every operand that leaves them open
-  std::vector<Tiling> tilings_;  // for a pass of 1, 2, ... steps
-  Index scratch_cells_ = 0;      // for each thread
+  Triple strides_{};  // of the spare grid, and of every operand that leaves them open
+  Schedule schedule_;
+  Index scratch_cells_ = 0;  // for each thread
   int threads_ = 1;
 };
 

@@ -16,11 +16,16 @@ struct View {
   Triple strides{};
 };
 
-/// One trip through memory, which advances `from` by the tiling's steps into `to`.
+/// Advances `from` into `to`.
 template <class T>
 struct Pass {
   const Problem* problem;
   const Tiling* tiling;
+  Index steps;  ///< at most the tiling's
+  /// For a resident tiling. After earlier steps, a tile's core is in its scratch and not in `from`. Before
+  /// later ones, `to` gets only the planes that are in some tile's halo.
+  Index earlier_steps;
+  Index later_steps;
   View<const T> from;
   View<T> to;
   View<const T> resistivity;

@@ -14,6 +14,7 @@
 #include <cstdint>
 
 #include "kernel.hpp"
+#include "prefetch.hpp"
 #include "vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -128,7 +129,25 @@ class Planes {
     return {row(pass_.from), row(pass_.resistivity), row(pass_.inverse_capacity), row(pass_.source)};
   }
 
+  /// One of `parts` shares of the rows of the temperature's cross-section `x`, less what wraps around the
+  /// grid.
+  [[nodiscard]] ByteRows share_of_input(Index x, Index part, Index parts) const {
+    const View<const T>& field = pass_.from;
+    if (x >= tile_[0].size || field.strides[2] != 1) return {};
+    const Range y = unwrapped(1);
+    const Range z = unwrapped(2);
+    const Range rows{y.begin + y.size() * part / parts, y.begin + y.size() * (part + 1) / parts};
+    constexpr Index bytes = sizeof(T);
+    return {block_at(field, x, rows.begin, z.begin).corner, field.strides[1] * bytes, rows.size(),
+            z.size() * bytes};
+  }
+
  private:
+  [[nodiscard]] Range unwrapped(std::size_t axis) const {
+    const Span& span = tile_[axis];
+    return {std::max<Index>(0, -span.origin), std::min(span.size, pass_.problem->size[axis] - span.origin)};
+  }
+
   [[nodiscard]] Index in_grid(std::size_t axis, Index cell) const {
     const Index size = pass_.problem->size[axis];
     const Index place = tile_[axis].origin + cell;

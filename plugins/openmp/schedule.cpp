@@ -22,10 +22,11 @@ constexpr double plane_start = 12;
 constexpr double barrier = 600;
 constexpr double level2_line = 0.6;  // to copy a cache line to or from the grid
 constexpr double last_level_line = 1.2;
-constexpr double memory_jump = 12;  // until the prefetchers pick up a new piece of a row
+constexpr double memory_jump = 24;  // until the prefetchers pick up a new piece of a row
 
-// A few cores are bound by latency. More share the bandwidth, which larger machines have more of.
-constexpr double memory_line(double threads) { return std::clamp(0.4 * threads, 3.0, 8.0); }
+// A few cores are bound by the latency that prefetching leaves. More share the bandwidth, which larger
+// machines have more of.
+constexpr double memory_line(double threads) { return std::clamp(0.4 * threads, 2.0, 8.0); }
 }  // namespace cost
 
 double real(Index count) { return static_cast<double>(count); }
@@ -50,14 +51,21 @@ double cost_of_pass(const Problem& problem, const Machine& machine, const Tiling
 
   const double read_row = (1 + problem.field_count()) * copy_row(z.size) +
                           (problem.has_resistivity ? vectors * cost::conductances : 0);
-  double tile =
-      real(x.size * y.size) * read_row + real(x.core.size() * y.core.size()) * copy_row(z.core.size());
+  // A resident tile reads its halo, and writes as much for its neighbours.
+  const Index kept = tiling.resident() ? x.core.size() : 0;
+  const Index written = tiling.resident() ? std::min(kept, x.size - kept) : x.core.size();
+  double tile = real(y.size) * (real(x.size) * read_row - real(kept) * copy_row(z.size)) +
+                real(written * y.core.size()) * copy_row(z.core.size());
   const double step_row = vectors * (problem.has_resistivity ? cost::varying_vector : 1) + cost::row_start;
   for (Index left = 0; left < tiling.steps(); ++left) {
     tile += real(x.needed(left).size()) * (real(y.needed(left).size()) * step_row + cost::plane_start);
   }
   const Index rounds = divide_up(tiling.tile_count(), machine.threads);
   return real(rounds) * tile + (tiling.tile_count() > 1 ? cost::barrier : 0);
+}
+
+bool fits_cache(const Problem& problem, const Machine& machine, const Tiling& tiling) {
+  return real(tiling.scratch().cells() * problem.cell_bytes) <= cache_share * real(machine.cache_bytes);
 }
 
 struct Candidate {
@@ -83,8 +91,7 @@ class Search {
 
  private:
   [[nodiscard]] bool fits(Index along_y, Index along_z) const {
-    const Tiling tiling(problem_, machine_, steps_, {1, along_y, along_z});
-    return real(tiling.scratch().cells() * problem_.cell_bytes) <= cache_share * real(machine_.cache_bytes);
+    return fits_cache(problem_, machine_, Tiling(problem_, machine_, steps_, {1, along_y, along_z}));
   }
 
   void try_along_z(Index along_z) {
@@ -117,9 +124,26 @@ class Search {
   std::optional<Candidate> best_;
 };
 
+// Nothing, unless a step would cost less than `to_beat`.
+std::optional<Tiling> choose_resident(const Problem& problem, const Machine& machine, double to_beat) {
+  std::optional<Tiling> best;
+  double least = to_beat;
+  for (const Index tiles : {Index{1}, std::min(machine.threads, problem.size[0])}) {
+    for (Index steps = 1; steps <= most_steps; ++steps) {
+      const Tiling tiling(problem, machine, steps, {tiles, 1, 1}, Stay::Resident);
+      if (!fits_cache(problem, machine, tiling)) break;
+      const double step_cost = cost_of_pass(problem, machine, tiling) / real(steps);
+      least = std::min(least, step_cost);
+      // Of near equals the longest pass, since a barrier costs far more than the model's on a busy machine.
+      if (step_cost < to_beat && step_cost <= 1.03 * least) best = tiling;
+    }
+  }
+  return best;
+}
+
 }  // namespace
 
-std::vector<Tiling> choose_tilings(const Problem& problem, const Machine& machine) {
+Schedule choose_schedule(const Problem& problem, const Machine& machine) {
   std::vector<Tiling> tilings;
   Index best_steps = 0;
   double best_step_cost = std::numeric_limits<double>::infinity();
@@ -133,7 +157,7 @@ std::vector<Tiling> choose_tilings(const Problem& problem, const Machine& machin
     }
   }
   tilings.erase(tilings.begin() + best_steps, tilings.end());
-  return tilings;
+  return {std::move(tilings), choose_resident(problem, machine, best_step_cost)};
 }
 
 }  // namespace backplane::openmp

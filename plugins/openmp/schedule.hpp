@@ -1,13 +1,24 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "tiling.hpp"
 
 namespace backplane::openmp {
 
-/// The quickest tilings by a model of the kernel's cost: for a pass of one step, of two, and so on up
-/// to the number of steps that is most worth fusing.
-std::vector<Tiling> choose_tilings(const Problem& problem, const Machine& machine);
+struct Schedule {
+  std::vector<Tiling>
+      streamed;  ///< for a pass of 1, 2, ... steps, up to the number that is quickest for each step
+  std::optional<Tiling> resident;  ///< for a call of several passes, where the grid fits in the caches
+
+  /// Null if a call of this many steps is streamed.
+  [[nodiscard]] const Tiling* resident_for(Index steps) const {
+    return resident && steps > resident->steps() ? &*resident : nullptr;
+  }
+};
+
+/// `problem` must outlive it.
+Schedule choose_schedule(const Problem& problem, const Machine& machine);
 
 }  // namespace backplane::openmp

@@ -2,10 +2,11 @@
 
 namespace backplane::openmp {
 
-Tiling::Tiling(const Problem& problem, const Machine& machine, Index steps, const Triple& counts)
+Tiling::Tiling(const Problem& problem, const Machine& machine, Index steps, const Triple& counts, Stay stay)
     : problem_(&problem),
       steps_(steps),
       counts_(counts),
+      stay_(stay),
       scratch_(lay_out_scratch(machine.vector_bytes / problem.cell_bytes)) {}
 
 Tile Tiling::tile(Index number) const {
@@ -36,7 +37,8 @@ ScratchLayout Tiling::lay_out_scratch(Index lanes) const {
   // From the plane that is being read to the one that is taking its last step.
   const Index depth = widest(0).size;
   const Index in_flight = std::min(depth, steps_ + 1);
-  layout.planes[ScratchLayout::Temperature] = 2 * std::min(depth, steps_) + 1;
+  layout.planes[ScratchLayout::Temperature] =
+      resident() ? depth + steps_ + 1 : 2 * std::min(depth, steps_) + 1;
   if (problem.has_resistivity) {
     layout.planes[ScratchLayout::Resistivity] = std::min<Index>(depth, 2);
     layout.planes[ScratchLayout::XFaces] = in_flight + 1;

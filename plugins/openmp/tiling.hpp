@@ -15,6 +15,7 @@ struct Range {
   Index end;
 
   [[nodiscard]] Index size() const { return end - begin; }
+  [[nodiscard]] bool contains(Index cell) const { return cell >= begin && cell < end; }
 };
 
 /// A tile along one axis. Its cells are numbered from the start of its halo.
@@ -63,12 +64,18 @@ struct Machine {
   }
 };
 
+/// A streamed tile goes through its thread's scratch in each pass. A resident one stays there from one pass
+/// to the next, and only trades halos; it is a thread's one tile, and is cut along x alone.
+enum class Stay { Streamed, Resident };
+
 class Tiling {
  public:
   /// `counts` is the number of tiles along each axis. `problem` must outlive the tiling.
-  Tiling(const Problem& problem, const Machine& machine, Index steps, const Triple& counts);
+  Tiling(const Problem& problem, const Machine& machine, Index steps, const Triple& counts,
+         Stay stay = Stay::Streamed);
 
   [[nodiscard]] Index steps() const { return steps_; }
+  [[nodiscard]] bool resident() const { return stay_ == Stay::Resident; }
   [[nodiscard]] Index tile_count() const { return counts_[0] * counts_[1] * counts_[2]; }
   [[nodiscard]] Tile tile(Index number) const;
   /// No tile has a longer span or a longer core.
@@ -84,6 +91,7 @@ class Tiling {
   const Problem* problem_;
   Index steps_;
   Triple counts_;
+  Stay stay_;
   ScratchLayout scratch_;
 };
 

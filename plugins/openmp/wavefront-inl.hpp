@@ -3,6 +3,7 @@
 // A new plane overwrites its low neighbour of one step earlier, which nothing needs any more, so n
 // steps live in 2n + 1 planes of the level 2 cache and every store hits a line that was just loaded.
 // The limit is then arithmetic: ten operations and two lane shifts a vector, plus the halos.
+// A resident tile has a ring that holds all of it, so that between passes only its halo moves.
 //
 // Every edge of a tile is treated as an outer face. Where it is really a cut through the grid, that
 // spoils one more layer of cells with each step, and the halo is just deep enough to absorb them.
@@ -41,9 +42,10 @@ class Wavefront {
       : pass_(pass),
         problem_(*pass.problem),
         tile_(tile),
-        steps_(pass.tiling->steps()),
+        steps_(pass.steps),
         planes_(pass, tile, scratch),
         temperature_(planes_.ring(ScratchLayout::Temperature)),
+        first_slot_(round_up(pass.earlier_steps + steps_, temperature_.count) - pass.earlier_steps),
         conductances_(pass, planes_),
         cell_fields_(pass, planes_) {}
 
@@ -51,16 +53,14 @@ class Wavefront {
     const Span& along = tile_[0];
     for (Index front = 0; front < along.core.end + steps_; ++front) {
       if (front < along.size) {
-        planes_.read(pass_.from, front, plane(front, 0));
+        if (!is_at_hand(front)) planes_.read(pass_.from, front, plane(front, 0));
         conductances_.read(front);
         cell_fields_.read(front);
       }
       for (Index step = 1; step <= steps_; ++step) {
-        const Index x = front - step;
-        const Range needed = along.needed(steps_ - step);
-        if (x >= needed.begin && x < needed.end) advance_plane(x, step);
+        if (const Index x = front - step; along.needed(steps_ - step).contains(x)) advance_plane(x, step);
       }
-      if (const Index x = front - steps_; x >= along.core.begin) planes_.write(plane(x, steps_), x);
+      if (const Index x = front - steps_; is_wanted(x)) planes_.write(plane(x, steps_), x);
     }
     if (pass_.bypass_cache) hwy::FlushStream();
   }
@@ -75,8 +75,19 @@ class Wavefront {
     T* result;
   };
 
+  [[nodiscard]] bool is_at_hand(Index x) const {
+    return pass_.earlier_steps > 0 && tile_[0].core.contains(x);
+  }
+
+  [[nodiscard]] bool is_wanted(Index x) const {
+    const auto& [origin, size, core] = tile_[0];
+    if (pass_.later_steps == 0 || !core.contains(x)) return core.contains(x);
+    const Index halo = pass_.tiling->steps();
+    return (core.begin > 0 && x < core.begin + halo) || (core.end < size && x >= core.end - halo);
+  }
+
   // Where plane x is after `step` steps.
-  [[nodiscard]] T* plane(Index x, Index step) const { return temperature_[x - step + steps_]; }
+  [[nodiscard]] T* plane(Index x, Index step) const { return temperature_[first_slot_ + x - step]; }
 
   void advance_plane(Index x, Index step) const {
     T* const centre = plane(x, step - 1);
@@ -88,12 +99,16 @@ class Wavefront {
                     .high = x + 1 < tile_[0].size ? next : ghost_plane(1, centre, next),
                     .result = result};
     if (!problem_.folded(1)) add_ghost_rows(centre, slab.rows);
+    // Each step of a stop fetches its share of the plane that the next stop reads. Conductances do it
+    // themselves.
+    const bool prefetch = pass_.bypass_cache && !problem_.has_resistivity;
+    const ByteRows upcoming = prefetch ? planes_.share_of_input(x + step + 1, step - 1, steps_) : ByteRows{};
 
     const auto advance = [&](const auto& gain) HWY_ATTR {
       if (problem_.has_capacity || problem_.has_source) {
-        advance_rows(slab, gain, cell_fields_.at(x));
+        advance_rows(slab, gain, cell_fields_.at(x), upcoming);
       } else {
-        advance_rows(slab, gain, PlainUpdate<T>{});
+        advance_rows(slab, gain, PlainUpdate<T>{}, upcoming);
       }
     };
     if (problem_.has_resistivity) {
@@ -128,7 +143,8 @@ class Wavefront {
   // The inner loop. Along z, neighbours and ghosts are made in registers. The arguments are copies
   // because a vector store may alias anything else, which would have to be loaded again.
   template <class Gain, class Update>
-  HWY_NOINLINE void advance_rows(const Slab slab, const Gain gain, const Update update) const {
+  HWY_NOINLINE void advance_rows(const Slab slab, const Gain gain, const Update update,
+                                 const ByteRows& upcoming) const {
     const Index pitch = planes_.pitch();
     const Index last_cell = tile_[2].size - 1;
     const Index last_vector = last_cell / lanes<T> * lanes<T>;
@@ -139,17 +155,19 @@ class Wavefront {
     const T* const high_ends = slab.centre + (problem_.periodic[2] ? 0 : last_cell);
     const T* const y_low = slab.centre - planes_.margin();
     const T* const y_high = slab.centre + planes_.margin();
+    Prefetch ahead(upcoming, slab.rows.size());
 
     for (Index row = slab.rows.begin * pitch; row < slab.rows.end * pitch; row += pitch) {
-      Vector<T> before = low_ghost(hn::Set(tag<T>, low_ends[row]));
+      ahead.next();
       Vector<T> here = load(slab.centre + row);
+      Vector<T> z_low = straddle<T, lanes<T> - 1>(low_ghost(hn::Set(tag<T>, low_ends[row])), here);
       const auto advance = [&](Index cell, Vector<T> z_high) HWY_ATTR {
         const Stencil<T> u{.centre = here,
                            .x_low = load(slab.low + cell),
                            .x_high = load(slab.high + cell),
                            .y_low = load(y_low + cell),
                            .y_high = load(y_high + cell),
-                           .z_low = straddle<T, lanes<T> - 1>(before, here),
+                           .z_low = z_low,
                            .z_high = z_high};
         hn::Store(update(here, gain(u, cell), cell), tag<T>, slab.result + cell);
       };
@@ -157,7 +175,7 @@ class Wavefront {
       for (; cell < row + last_vector; cell += lanes<T>) {
         const Vector<T> after = load(slab.centre + cell + lanes<T>);
         advance(cell, straddle<T, 1>(here, after));
-        before = here;
+        z_low = straddle<T, lanes<T> - 1>(here, after);
         here = after;
       }
       // Lanes beyond the row hold rubbish, which never reaches a cell.
@@ -172,6 +190,7 @@ class Wavefront {
   Index steps_;
   Planes<T> planes_;
   Ring<T> temperature_;
+  Index first_slot_;  // of plane 0 as the pass begins
   Conductances<T> conductances_;
   CellFields<T> cell_fields_;
 };

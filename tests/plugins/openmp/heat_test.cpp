@@ -96,6 +96,27 @@ TEST_P(OpenmpHeat, BitsDependOnNeitherThreadsNorTilesNorCalls) {
   }
 }
 
+// Among these are slabs thinner than their halo, periodic axes, materials, and passes of unequal length.
+TEST_P(OpenmpHeat, AGridThatStaysInTheCachesHasTheBitsOfOneThatIsStreamed) {
+  const Device streaming = open(1, tiny_cache);
+  std::uint64_t seed = 2000;
+  for (const int threads : {1, 2, 5}) {
+    const Device device = open(threads, roomy_cache);
+    const Operand grid{.layout = Layout::dense(type(), {40, 21, 48})};
+    const Plan plan = heat_operation({grid, grid}, {.weights = {0.1, 0.1, 0.1}}).prepare(device);
+    EXPECT_TRUE(plan.properties().at("implementation").starts_with("resident"));
+    for (const Dims& shape : {grid.layout.shape, Dims{11, 20, 130}, Dims{90, 7, 33}}) {
+      for (int repeat = 0; repeat < 3; ++repeat) {
+        SCOPED_TRACE(to_string(shape) + ", seed " + std::to_string(++seed));
+        const HeatCase heat = HeatCase::random(type(), shape, seed);
+        const Array expected = heat.run(streaming, {54});
+        const Array actual = heat.run(device, {37, 17});
+        EXPECT_TRUE(std::ranges::equal(actual.bytes(), expected.bytes()));
+      }
+    }
+  }
+}
+
 TEST_P(OpenmpHeat, LeavesALevelFieldExactlyAsItIs) {
   const Device device = open(1, roomy_cache);
   for (const std::array<double, 3> weights :
