@@ -121,13 +121,16 @@ void step(const plugin::Update& update, const plugin::Execution& call) {
 
 std::unique_ptr<plugin::Plan> plan_elementwise(plugin::Request& request) {
   const plugin::Elementwise operation(request);
+  require_known(operation.type());
   if (is_floating_point(operation.type()))
     return std::make_unique<PlainPlan<plugin::Elementwise, run<double>>>(operation);
   return std::make_unique<PlainPlan<plugin::Elementwise, run<std::int64_t>>>(operation);
 }
 
 std::unique_ptr<plugin::Plan> plan_update(plugin::Request& request) {
-  return std::make_unique<PlainPlan<plugin::Update, step>>(plugin::Update(request));
+  const plugin::Update operation(request);
+  require_known(operation.weights.type);
+  return std::make_unique<PlainPlan<plugin::Update, step>>(operation);
 }
 
 }  // namespace backplane::reference

@@ -30,6 +30,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr std::uint64_t memory_bytes = std::uint64_t{1} << 30U;
+
 void sleep_if(std::string_view name) {
   if (is(name)) std::this_thread::sleep_for(delay);
 }
@@ -122,6 +124,7 @@ class Plan final : public plugin::Plan {
 class Device final : public plugin::QueuedDevice {
  public:
   bp_buffer allocate(std::size_t bytes) override {
+    if (bytes > memory_bytes) throw std::bad_alloc();
     queue_.push([] { sleep_if("slow-allocate"); });
     return reinterpret_cast<bp_buffer>(new Storage(bytes, std::byte{0xFF}));
   }
@@ -195,7 +198,7 @@ struct Backend final : plugin::Backend<Device> {
   }
   void describe(int index, bp_device_info& info) override {
     info.kind = BP_DEVICE_GPU;
-    info.memory_bytes = std::uint64_t{1} << 30U;
+    info.memory_bytes = memory_bytes;
     info.alignment = 256;
     plugin::Properties(info.properties).set("name", "mock " + std::to_string(index));
     plugin::Properties(info.properties).set("cache_bytes", "50000");
