@@ -3,6 +3,7 @@ find_package(fmt REQUIRED)
 
 add_executable(backplane_cli
   cells.cpp
+  check.cpp
   command_line.cpp
   compare.cpp
   completion/command.cpp
@@ -40,6 +41,8 @@ configure_file(completion/scripts.cpp.in completion_scripts.cpp @ONLY)
 target_sources(backplane_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/completion_scripts.cpp)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/completion_scripts.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(backplane_cli PRIVATE backplane_conformance)
+set_source_files_properties(check.cpp PROPERTIES INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR})
 
 # All that scripts/run needs.
 add_custom_target(backplane_program)

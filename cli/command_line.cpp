@@ -2,6 +2,7 @@
 
 #include <backplane/error.hpp>
 
+#include "check.hpp"
 #include "commands.hpp"
 #include "completion/command.hpp"
 #include "conv_tables.hpp"
@@ -143,6 +144,7 @@ ExitStatus run_command_line(int count, const char* const* words) {
     add_infer(program, compare, all.run, all.comparison);
     add_train(program, compare, all.run, all.comparison);
     add_report(program, all.report);
+    add_check(program);
     add_completion(program);
   });
 }

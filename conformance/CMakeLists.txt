@@ -1,0 +1,29 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+
+# Static, and not installed: it is part of the program, and reaches into the framework's private headers.
+add_library(backplane_conformance STATIC
+  cases.cpp
+  check.cpp
+  contract/device.cpp
+  contract/queue.cpp
+  contract/refusals.cpp
+  contract/tables.cpp
+  draw.cpp
+  judge.cpp
+  operations/conv.cpp
+  operations/copy.cpp
+  operations/heat.cpp
+  operations/layers.cpp
+  operations/layers_by_hand.cpp
+  rig.cpp
+  subject.cpp
+  summary.cpp
+  workloads.cpp)
+target_include_directories(backplane_conformance PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/framework)
+target_link_libraries(backplane_conformance PRIVATE
+  Backplane::network Backplane::solvers fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+# The time goes to the plugins, and tables of cases take long to optimize.
+target_compile_options(backplane_conformance PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(judge.cpp rig.cpp PROPERTIES COMPILE_OPTIONS "${BACKPLANE_HOT_LOOP_OPTIONS}")
