@@ -84,8 +84,8 @@ class Comparison {
     }
   }
 
-  Report run() {
-    detail::Workers workers(options_.timeout, options_.user_cache);
+  Report run(const WorkerProgram& program) {
+    detail::Workers workers(program, options_.timeout, options_.user_cache);
     while (run_round(workers)) {
     }
     std::vector<Row*> rows;
@@ -265,6 +265,11 @@ class Comparison {
 
 Report compare(const std::string& name, const std::vector<Arguments>& variants,
                const CompareOptions& options) {
+  return compare(name, variants, options, {});
+}
+
+Report compare(const std::string& name, const std::vector<Arguments>& variants, const CompareOptions& options,
+               const WorkerProgram& worker) {
   serve_if_worker();  // or a program that forgot to would start workers without end
   validate(options);
   const std::vector<std::string> backends = options.backends.empty() ? backend_names() : options.backends;
@@ -288,7 +293,7 @@ Report compare(const std::string& name, const std::vector<Arguments>& variants,
                      Sweep{subject, options.swept, point.value});
     }
   }
-  return comparison.run();
+  return comparison.run(worker);
 }
 
 }  // namespace backplane

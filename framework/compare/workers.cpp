@@ -25,9 +25,22 @@ fs::path make_temporary_folder() {
   return fs::absolute(pattern);
 }
 
-Result listen(ChildProcess&& worker, Seconds timeout, std::string& trace) {
+std::optional<std::string> next_line(ChildProcess& worker, Seconds timeout,
+                                     const std::function<void()>& while_waiting) {
+  if (!while_waiting) return worker.read_line(timeout);
+  constexpr Seconds between_calls{0.1};
+  const auto begin = std::chrono::steady_clock::now();
+  while (true) {
+    while_waiting();
+    const bool last = worker.ending() || std::chrono::steady_clock::now() - begin > timeout;
+    if (auto line = worker.read_line(last ? Seconds::zero() : between_calls); line || last) return line;
+  }
+}
+
+Result listen(ChildProcess&& worker, Seconds timeout, const std::function<void()>& while_waiting,
+              std::string& trace) {
   std::string stage = "starting";
-  while (const auto line = worker.read_line(timeout)) {
+  while (const auto line = next_line(worker, timeout, while_waiting)) {
     try {
       const auto message = Json::parse(*line);
       if (message.contains("result")) return read_result(message.at("result"));
@@ -46,8 +59,11 @@ Result listen(ChildProcess&& worker, Seconds timeout, std::string& trace) {
 
 }  // namespace
 
-Workers::Workers(Seconds timeout, bool user_cache)
-    : timeout_(timeout), user_cache_(user_cache), folder_(make_temporary_folder()) {}
+Workers::Workers(WorkerProgram program, Seconds timeout, bool user_cache)
+    : program_(std::move(program)),
+      timeout_(timeout),
+      user_cache_(user_cache),
+      folder_(make_temporary_folder()) {}
 
 Workers::~Workers() {
   std::error_code ignored;
@@ -61,14 +77,16 @@ Result Workers::run(const Job& job, std::size_t cache) {
   }
   ChildProcess::Options options{.environment = {{worker_variable, job_file}},
                                 .log = folder_ / "log",
-                                .pipe_descriptor = answer_descriptor};
+                                .pipe_descriptor = answer_descriptor,
+                                .command = program_.command};
   if (!user_cache_) {
     const fs::path caches = folder_ / fmt::format("cache-{}", cache);
     fs::create_directories(caches);
     options.environment.insert({{cache_variable, caches / "backplane"}, {"XDG_CACHE_HOME", caches}});
   }
+  options.environment.insert(program_.environment.begin(), program_.environment.end());
   trace_.clear();
-  Result result = listen(ChildProcess(options), timeout_, trace_);
+  Result result = listen(ChildProcess(options), timeout_, program_.while_waiting, trace_);
   pass_on(options.log, job.backend);
   return result;
 }

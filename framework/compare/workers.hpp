@@ -1,5 +1,6 @@
 #pragma once
 
+#include <backplane/worker_program.hpp>
 #include <filesystem>
 #include <set>
 #include <string>
@@ -12,7 +13,7 @@ namespace backplane::detail {
 class Workers {
  public:
   /// With `user_cache`, the processes use the user's caches on disk, and otherwise ones that start empty.
-  Workers(Seconds timeout, bool user_cache);
+  Workers(WorkerProgram program, Seconds timeout, bool user_cache);
   Workers(const Workers&) = delete;
   Workers& operator=(const Workers&) = delete;
   ~Workers();
@@ -25,6 +26,7 @@ class Workers {
  private:
   void pass_on(const std::filesystem::path& log, const std::string& backend);
 
+  WorkerProgram program_;
   Seconds timeout_;
   bool user_cache_;
   std::filesystem::path folder_;

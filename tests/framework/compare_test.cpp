@@ -1,5 +1,6 @@
 #include <backplane/heat/workload.hpp>
 #include <backplane/stop.hpp>
+#include <backplane/worker_program.hpp>
 
 #include "mocks/traits.hpp"
 #include "support/backends.hpp"
@@ -129,6 +130,21 @@ TEST(Compare, StopsWhenAskedEvenIfAWorkerHangs) {
   EXPECT_THROW(
       compare_mocks({.backends = {"hanging"}, .on_progress = [](const Progress&) { request_stop(); }}),
       Interrupted);
+}
+
+TEST(Compare, StartsTheWorkerThatItIsGivenWithItsEnvironment) {
+  const Report report =
+      compare("small", {{{"size", "6"}}}, {.backends = {"reference"}},
+              {.command = {"/bin/sh", "-c", "exit $ANSWER"}, .environment = {{"ANSWER", "7"}}});
+  EXPECT_EQ(report.results.at(0).reason, "exited with status 7 while starting");
+}
+
+TEST(Compare, LetsItsCallerGiveUpOnASilentWorker) {
+  int calls = 0;
+  const WorkerProgram silent{.command = {"/bin/sh", "-c", "sleep 600"}, .while_waiting = [&] {
+                               if (++calls == 2) throw std::logic_error("enough");
+                             }};
+  EXPECT_THROW(compare("small", {{{"size", "6"}}}, {.backends = {"reference"}}, silent), std::logic_error);
 }
 
 }  // namespace
