@@ -1,0 +1,180 @@
+"""ONNX models. docs/onnx.md lists the operators."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from backplane import _devices, _dlpack, _native
+from backplane._arguments import choice, integer, names, optional_integer
+from backplane._devices import Device, DeviceLike
+from backplane._dlpack import ArrayLike
+from backplane._dtypes import BY_SHORT_NAME, DType, DTypeLike, short_name
+from backplane._tensor import Tensor
+from backplane._workloads import Measurable
+from backplane.errors import InvalidInput
+
+__all__ = ["Inference", "Input", "Model"]
+
+Mode: TypeAlias = Literal["graph", "eager"]
+File: TypeAlias = str | os.PathLike[str]
+
+# Each holds the weights and an arena on the device.
+_MOST_RUNNERS = 4
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input of a model. An axis is an extent, a symbol or None, and so is a shape that is not stated."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str | None, ...] | None
+
+
+def _inputs_of(model: _native.OnnxModel) -> tuple[Input, ...]:
+    return tuple(
+        Input(
+            name,
+            BY_SHORT_NAME[dtype],
+            None
+            if axes is None
+            else tuple((symbol or None) if extent is None else extent for extent, symbol in axes),
+        )
+        for name, dtype, axes in model.inputs()
+    )
+
+
+class Model:
+    """An ONNX model on a device. Call it with its inputs.
+
+    The first call with new shapes builds a graph for them, and the latest four are kept. Threads that share a
+    model take turns.
+
+    Args:
+        source: A file, or the bytes of one without external weights.
+        device: By default BACKPLANE_BACKEND, or "auto".
+        mode: "graph" folds, fuses and plans its memory once; "eager" dispatches operation by operation.
+        dtype: A floating-point type to compute in, in place of the model's. Inputs and outputs keep theirs.
+        fallback: Devices for the nodes that `device` declines, in order of preference.
+
+    Attributes:
+        inputs: In order.
+        outputs: Their names, in order.
+    """
+
+    def __init__(
+        self,
+        source: File | bytes,
+        device: DeviceLike | None = None,
+        *,
+        mode: Mode = "graph",
+        dtype: DTypeLike | None = None,
+        fallback: DeviceLike | Iterable[DeviceLike] = (),
+    ) -> None:
+        self._eager = choice("mode", mode, "graph", "eager") == 1
+        self._type = None if dtype is None else short_name(dtype)
+        if isinstance(source, bytes):
+            self._model = _native.OnnxModel.parse(source)
+        else:
+            self._model = _native.OnnxModel.read(Path(source))
+        self.inputs = _inputs_of(self._model)
+        self.outputs = tuple(self._model.outputs())
+        self._deciding = frozenset(self._model.deciding_inputs())
+        self._device = _devices.device(device)
+        others = [fallback] if isinstance(fallback, str | Device) else fallback
+        self._fallback = [_devices.device(each) for each in others]
+        self._runners: dict[tuple[object, ...], _native.Runner] = {}  # the latest last
+        self._lock = threading.RLock()
+
+    @property
+    def device(self) -> Device:
+        """Where it runs."""
+        return self._device
+
+    @property
+    def fallbacks(self) -> dict[str, str]:
+        """Each layer of the last call that ran on another device, and that device."""
+        with self._lock:
+            return next(reversed(self._runners.values())).fallbacks() if self._runners else {}
+
+    def move_to(self, device: DeviceLike) -> None:
+        """Runs later calls on another device."""
+        target = _devices.device(device)
+        with self._lock:
+            self._device = target
+            self._runners.clear()
+
+    def _bind(self, positional: Sequence[ArrayLike], named: Mapping[str, ArrayLike]) -> list[_native.Array]:
+        order = [each.name for each in self.inputs]
+        if len(positional) + len(named) != len(order) or named.keys() != set(order[len(positional) :]):
+            given = ", ".join([*["an array"] * len(positional), *named]) or "nothing"
+            raise InvalidInput(
+                f"the model takes {', '.join(order) or 'nothing'}, once each; it was given {given}"
+            )
+        values = dict(zip(order, positional, strict=False)) | dict(named)
+        return [_dlpack.on_host(values[each.name], each.dtype) for each in self.inputs]
+
+    def _runner_for(self, arrays: Sequence[_native.Array]) -> _native.Runner:
+        key = tuple(
+            (*array.shape, str(_dlpack.to_numpy(array).tolist()) if each.name in self._deciding else "")
+            for each, array in zip(self.inputs, arrays, strict=True)
+        )
+        runner = self._runners.pop(key, None)
+        if runner is None:
+            if len(self._runners) == _MOST_RUNNERS:
+                del self._runners[next(iter(self._runners))]
+            handles = [each._handle for each in (self._device, *self._fallback)]
+            runner = _native.Runner.make(self._model, arrays, handles, self._eager, self._type)
+        self._runners[key] = runner
+        return runner
+
+    def __call__(self, /, *inputs: ArrayLike, **named: ArrayLike) -> tuple[Tensor, ...]:
+        """Enqueues a run, and returns the outputs as new tensors on the device.
+
+        The inputs go by position or by name. They are copied through the host, into the model's types.
+        """
+        arrays = self._bind(inputs, named)
+        with self._lock:
+            return tuple(Tensor(output, self._device) for output in self._runner_for(arrays).run(arrays))
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(each.name for each in self.inputs)
+        return f"<backplane.onnx.Model ({inputs}) -> ({', '.join(self.outputs)}) on {self._device.id}>"
+
+
+@dataclass(frozen=True)
+class Inference(Measurable):
+    """A model as a server runs it, for `measure` and `compare`: an iteration uploads, computes and downloads.
+
+    Attributes:
+        model: An ONNX file.
+        inputs: A .npy or .pb file by the input's name. The rest are random.
+        dimensions: Symbolic ones, which are otherwise 1.
+        batch: The first axis of the first input, even where the model fixes it.
+
+    The rest are as for `Model`.
+    """
+
+    model: File
+    _: KW_ONLY
+    inputs: Mapping[str, File] = field(default_factory=dict)
+    dimensions: Mapping[str, int] = field(default_factory=dict)
+    batch: int | None = None
+    mode: Mode = "graph"
+    dtype: DTypeLike | None = None
+    fallback: str | Sequence[str] = ()
+
+    def _workload(self, seed: int) -> _native.Workload:
+        return _native.inference_workload(
+            Path(self.model),
+            [f"{name}={os.fspath(file)}" for name, file in self.inputs.items()],
+            {symbol: integer(symbol, extent, 0) for symbol, extent in self.dimensions.items()},
+            batch=optional_integer("batch", self.batch, 1),
+            type=None if self.dtype is None else short_name(self.dtype),
+            eager=choice("mode", self.mode, "graph", "eager") == 1,
+            fallback=names(self.fallback),
+            seed=seed,
+        )

@@ -1,0 +1,113 @@
+// ONNX models, and their graphs made ready on a device.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include <backplane/network/inference.hpp>
+#include <backplane/network/model.hpp>
+#include <backplane/runner.hpp>
+
+#include "native.hpp"
+
+namespace backplane::python {
+namespace {
+
+using network::Model;
+
+// An extent, or else a symbol.
+using AxisRow = std::pair<std::optional<std::int64_t>, std::string>;
+using InputRow = std::tuple<std::string, std::string, std::optional<std::vector<AxisRow>>>;
+
+std::vector<InputRow> inputs_of(const Model& model) {
+  std::vector<InputRow> rows;
+  for (const network::ModelInput& input : model.inputs()) {
+    std::optional<std::vector<AxisRow>> shape;
+    if (input.shape) {
+      shape.emplace();
+      for (const network::Dimension& axis : *input.shape) shape->emplace_back(axis.extent, axis.symbol);
+    }
+    rows.emplace_back(input.name, to_string(input.type), std::move(shape));
+  }
+  return rows;
+}
+
+std::optional<Type> type_if_any(const std::optional<std::string>& name) {
+  return name ? std::optional(parse_type(*name)) : std::nullopt;
+}
+
+// `devices` are the runner's own, and then its fallbacks.
+Runner make_runner(const Model& model, const std::vector<ForeignArray>& inputs,
+                   const std::vector<Device>& devices, bool eager, const std::optional<std::string>& type) {
+  network::Specialization specialization{.type = type_if_any(type)};
+  const std::vector<std::string> deciding = model.deciding_inputs();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const network::ModelInput& input = model.inputs().at(i);
+    specialization.shapes[input.name] = inputs[i].layout.shape;
+    if (std::ranges::count(deciding, input.name) > 0)
+      specialization.values[input.name] = Array(host_view(inputs[i]), input.type);
+  }
+  const Device& device = devices.at(0);
+  return {model.specialize(specialization),
+          device,
+          {eager ? Mode::eager : Mode::graph, {devices.begin() + 1, devices.end()}}};
+}
+
+// The runner's outputs last only until its next run, so the caller gets copies.
+std::vector<OwnedTensor> run(Runner& runner, const std::vector<ForeignArray>& inputs) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) runner.set_input(i, host_view(inputs[i]));
+  runner.enqueue();
+  std::vector<OwnedTensor> outputs;
+  for (std::size_t i = 0; i < runner.graph().outputs().size(); ++i) {
+    const Tensor& output = runner.output(i);
+    try {
+      outputs.emplace_back(output.to(runner.device()));
+    } catch (const Unsupported&) {  // a backend need not have the copy operation
+      outputs.emplace_back(Tensor::from_host(runner.device(), output.to_host()));
+    }
+  }
+  return outputs;
+}
+
+std::map<std::string, std::string> fallbacks_of(const Runner& runner) {
+  std::map<std::string, std::string> backends;
+  for (const Fallback& fallback : runner.fallbacks()) backends[fallback.layer] = fallback.backend;
+  return backends;
+}
+
+std::unique_ptr<Workload> inference(const std::filesystem::path& model,
+                                    const std::vector<std::string>& inputs,
+                                    const std::map<std::string, std::int64_t>& dimensions,
+                                    std::optional<std::int64_t> batch, const std::optional<std::string>& type,
+                                    bool eager, const std::vector<std::string>& fallback,
+                                    std::uint64_t seed) {
+  return std::make_unique<network::Inference>(
+      network::InferenceJob{model, inputs, dimensions, batch, type_if_any(type),
+                            eager ? Mode::eager : Mode::graph, fallback, seed});
+}
+
+}  // namespace
+
+void bind_networks(nb::module_& module) {
+  nb::class_<Model>(module, "OnnxModel")
+      .def_static("read", &Model::read, "path"_a, Released())
+      .def_static(
+          "parse",
+          [](const nb::bytes& bytes) {
+            const std::string_view view(bytes.c_str(), bytes.size());
+            const WithoutGil released;
+            return Model::parse(view, "the model");
+          },
+          "data"_a)
+      .def("inputs", inputs_of)
+      .def("outputs", [](const Model& model) { return model.outputs(); })
+      .def("deciding_inputs", &Model::deciding_inputs);
+  nb::class_<Runner>(module, "Runner")
+      .def_static("make", make_runner, "model"_a, "inputs"_a, "devices"_a, "eager"_a, "type"_a.none(),
+                  Released())
+      .def("run", run, "inputs"_a, Released())
+      .def("fallbacks", fallbacks_of);
+  module.def("inference_workload", inference, "model"_a, "inputs"_a, "dimensions"_a, "batch"_a.none(),
+             "type"_a.none(), "eager"_a, "fallback"_a, "seed"_a, Released());
+}
+
+}  // namespace backplane::python

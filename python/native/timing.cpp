@@ -1,0 +1,262 @@
+// Workloads, measure() and compare(). Results cross as the text of schema 1.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/unique_ptr.h>
+
+#include <backplane/backends.hpp>
+#include <backplane/baseline.hpp>
+#include <backplane/convolution/workload.hpp>
+#include <backplane/formats/file.hpp>
+#include <backplane/measure.hpp>
+#include <backplane/presentation.hpp>
+#include <backplane/text.hpp>
+#include <backplane/worker_program.hpp>
+
+#include "native.hpp"
+
+namespace backplane::python {
+namespace {
+
+bool in_worker = false;
+
+// A worker's row needs a status and a line, and its log takes the traceback.
+[[noreturn]] void throw_for_row(nb::python_error& error) {
+  const nb::module_ errors = nb::module_::import_("backplane.errors");
+  const std::string message = nb::str(error.value()).c_str();
+  if (error.matches(errors.attr("Unavailable"))) throw Unavailable(message);
+  if (error.matches(errors.attr("Unsupported"))) throw Unsupported(message);
+  nb::module_::import_("traceback").attr("print_exception")(error.value());
+  throw Error(std::string(nb::type_name(error.type()).c_str()) + ": " + message);
+}
+
+template <class Call>
+auto in_python(const Call& call) {
+  const WithGil held;
+  try {
+    return call();
+  } catch (nb::python_error& error) {
+    if (in_worker) throw_for_row(error);
+    throw;
+  }
+}
+
+/// `driver` has set_up(device), run(iterations) and check(reference).
+class PythonWorkload final : public Workload {
+ public:
+  PythonWorkload(WorkloadInfo info, nb::object driver) : info_(std::move(info)), driver_(std::move(driver)) {}
+  ~PythonWorkload() override {
+    const WithGil held;
+    driver_.reset();
+  }
+
+  [[nodiscard]] WorkloadInfo info() const override { return info_; }
+  Properties set_up(const Device& device) override {
+    return in_python([&] { return nb::cast<Properties>(drive("set_up", Device(device))); });
+  }
+  std::int64_t run(std::int64_t iterations) override {
+    in_python([&] { drive("run", iterations); });
+    return iterations;
+  }
+  std::optional<double> check(const Device& reference) override {
+    return in_python([&] { return nb::cast<std::optional<double>>(drive("check", Device(reference))); });
+  }
+
+ private:
+  template <class Argument>
+  nb::object drive(const char* name, Argument argument) const {
+    const nb::object method = driver_.attr(name);
+    const nb::object given = nb::cast(std::move(argument));
+    PyObject* const result = call_or_sleep([&] { return PyObject_CallOneArg(method.ptr(), given.ptr()); });
+    if (!result) throw nb::python_error();
+    return nb::steal(result);
+  }
+
+  WorkloadInfo info_;
+  nb::object driver_;
+};
+
+// The layer gives the shapes, and `how` the arithmetic.
+std::unique_ptr<Workload> conv_workload(const std::string& descriptor, const std::string& type, bool nchw,
+                                        bool bias, int pass, std::optional<std::int64_t> batch,
+                                        const ConvOptions& how, std::uint64_t seed) {
+  convolution::Job job{.layer = convolution::parse_descriptor(descriptor),
+                       .type = parse_type(type),
+                       .format = nchw ? convolution::Format::nchw : convolution::Format::nhwc,
+                       .bias = bias,
+                       .seed = seed,
+                       .pass = static_cast<convolution::Pass>(pass)};
+  job.layer.x[0] = batch.value_or(job.layer.x[0]);
+  ConvOptions& options = job.layer.options;
+  options.accumulate = how.accumulate;
+  options.math = how.math;
+  options.activation = how.activation;
+  options.tuning = how.tuning;
+  return std::make_unique<convolution::Workload>(std::move(job));
+}
+
+void bind_workloads(nb::module_& module) {
+  nb::class_<Work>(module, "Work").def_rw("operations", &Work::operations).def_rw("bytes", &Work::bytes);
+  nb::class_<WorkloadInfo>(module, "WorkloadInfo")
+      .def(nb::init<>())
+      .def_rw("name", &WorkloadInfo::name)
+      .def_rw("variant", &WorkloadInfo::variant)
+      .def_rw("iterations", &WorkloadInfo::iterations)
+      .def_rw("natural_batch", &WorkloadInfo::natural_batch)
+      .def_rw("tolerance", &WorkloadInfo::tolerance)
+      .def_ro("work", &WorkloadInfo::work);
+  nb::class_<Workload>(module, "Workload").def("info", &Workload::info);
+  module.def(
+      "python_workload",
+      [](const WorkloadInfo& info, const nb::object& driver) -> std::unique_ptr<Workload> {
+        return std::make_unique<PythonWorkload>(info, driver);
+      },
+      "info"_a, "driver"_a);
+  module.def("conv_workload", conv_workload, "descriptor"_a, "type"_a, "nchw"_a, "bias"_a, "direction"_a,
+             "batch"_a.none(), "options"_a, "seed"_a, Released());
+  module.attr("THIN_DESCRIPTOR") = std::string(convolution::thin_descriptor);
+}
+
+MeasureOptions measure_options(std::optional<std::int64_t> iterations, bool full, double budget,
+                               double precision, std::optional<std::int64_t> warm_up, bool cold, bool check) {
+  return {.iterations = iterations,
+          .full = full,
+          .budget = Seconds(budget),
+          .check = check,
+          .on_progress = [](const Progress&) { check_signals(); },
+          .precision = precision,
+          .warm_up = warm_up,
+          .cache = cold ? Cache::cold : Cache::warm};
+}
+
+std::string measure_on(Workload& workload, const Device& device, const MeasureOptions& options) {
+  if (const Support support = workload.supports(device); !support)
+    throw Unsupported(device.info().id() + ": " + support.reason);
+  Result row = Result::of(workload.info(), device, measure(workload, device, options));
+  if (options.cache == Cache::cold) row.variant["cache"] = "cold";
+  return to_json(Report{.results = {std::move(row)}});
+}
+
+// For code that needs no device of ours. The one that measure() wants stays idle, and its cost is no part.
+std::string measure_alone(Workload& workload, const MeasureOptions& options) {
+  const Device idle = open_reference();
+  Measurement measurement = measure(workload, idle, options);
+  measurement.init.load -= idle.opening_cost().load;
+  measurement.init.device -= idle.opening_cost().device;
+  return to_json(Report{.results = {Result::of(workload.info(), idle, measurement)}});
+}
+
+// Each of `files` is a pickled workload, which backplane._worker.load makes into one of ours.
+std::string compare_files(const std::vector<std::filesystem::path>& files,
+                          const std::vector<std::string>& backends, int threads, int rounds,
+                          double row_budget, double timeout, std::uint64_t seed, bool user_cache, bool peaks,
+                          bool profile, const MeasureOptions& measuring,
+                          const std::vector<std::string>& command, const Properties& environment) {
+  std::vector<Arguments> variants;
+  variants.reserve(files.size());
+  for (const std::filesystem::path& file : files) variants.push_back({{"file", file}});
+  const CompareOptions options{.backends = backends,
+                               .threads = threads,
+                               .rounds = rounds,
+                               .iterations = measuring.iterations,
+                               .full = measuring.full,
+                               .budget = measuring.budget,
+                               .timeout = Seconds(timeout),
+                               .seed = seed,
+                               .row_budget = Seconds(row_budget),
+                               .precision = measuring.precision,
+                               .warm_up = measuring.warm_up,
+                               .cache = measuring.cache,
+                               .user_cache = user_cache,
+                               .peaks = peaks,
+                               .profile = profile ? std::optional(KernelProfileOptions{}) : std::nullopt};
+  return to_json(compare("python", variants, options, {command, environment, check_signals}));
+}
+
+void bind_measuring(nb::module_& module) {
+  register_workload("python", [](const Arguments& arguments) {
+    return in_python([&] {
+      const nb::object load = nb::module_::import_("backplane._worker").attr("load");
+      return nb::cast<std::unique_ptr<Workload>>(load(std::filesystem::path(arguments.at("file"))));
+    });
+  });
+  const nb::class_<MeasureOptions> options(module, "MeasureOptions");
+  module.def("measure_options", measure_options, "iterations"_a.none(), "full"_a, "budget"_a, "precision"_a,
+             "warm_up"_a.none(), "cold"_a, "check"_a);
+  module.def(
+      "choose_device",
+      [](const std::string& id, const Workload& workload, int threads) {
+        return choose_device(id, workload, {.threads = threads}).device;
+      },
+      "id"_a, "workload"_a, "threads"_a, Released());
+  module.def("measure", measure_on, "workload"_a, "device"_a, "options"_a, Released());
+  module.def("measure_alone", measure_alone, "workload"_a, "options"_a, Released());
+  module.def("compare", compare_files, "files"_a, "backends"_a, "threads"_a, "rounds"_a, "row_budget"_a,
+             "timeout"_a, "seed"_a, "user_cache"_a, "peaks"_a, "profile"_a, "measuring"_a, "command"_a,
+             "environment"_a, Released());
+  module.def(
+      "serve",
+      [] {
+        in_worker = true;
+        serve_if_worker();
+      },
+      Released());
+}
+
+std::vector<std::string> regressions(const StoredReport& stored, const StoredReport& baseline) {
+  const Changes changes = changes_since(baseline.report, stored.report);
+  if (changes.rows.empty())
+    throw InvalidInput(
+        "the reports have no row in common: workload, variant, threads and backend must all match");
+  std::vector<std::string> lines;
+  for (const Change& row : changes.rows) {
+    if (row.regressed()) lines.push_back(printable(row.workload + ", " + row.label + ": " + row.verdict()));
+  }
+  return lines;
+}
+
+void bind_reports(nb::module_& module) {
+  using Stored = const StoredReport&;
+  nb::class_<StoredReport>(module, "Report")
+      .def_static(
+          "parse", [](const std::string& json, const std::string& name) { return parse_report(json, name); },
+          "json"_a, "name"_a, Released())
+      .def_static(
+          "read",
+          [](const std::filesystem::path& path) {
+            return parse_report(formats::read_text(path, largest_report_bytes), path);
+          },
+          "path"_a, Released())
+      .def("json", [](Stored stored) { return to_json(stored.report); })
+      .def(
+          "html", [](Stored stored) { return to_html(stored.report); }, Released())
+      .def(
+          "markdown", [](Stored stored) { return to_markdown(stored.report); }, Released())
+      .def("csv", [](Stored stored) { return to_csv(stored.report); })
+      .def("conclusion", [](Stored stored) { return conclusion(stored.report.results); })
+      .def("warnings", [](Stored stored) { return warnings(stored.report); })
+      .def("labels",
+           [](Stored stored) {
+             std::vector<std::string> labels;
+             labels.reserve(stored.report.results.size());
+             for (const Result& row : stored.report.results)
+               labels.push_back(printable(row_label(row, stored.report.results)));
+             return labels;
+           })
+      .def("regressions", regressions, "baseline"_a);
+  module.def(
+      "format_duration", [](double seconds) { return format_duration(Seconds(seconds)); }, "seconds"_a);
+  module.def("printable", [](const std::string& text) { return printable(text); }, "text"_a);
+  module.def(
+      "write_text",
+      [](const std::filesystem::path& path, const std::string& text) { formats::write_text(path, text); },
+      "path"_a, "text"_a, Released());
+}
+
+}  // namespace
+
+void bind_timing(nb::module_& module) {
+  bind_workloads(module);
+  bind_measuring(module);
+  bind_reports(module);
+}
+
+}  // namespace backplane::python
