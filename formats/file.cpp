@@ -42,6 +42,55 @@ fs::path name_aside(const fs::path& target) {
   return target.parent_path() / fmt::format(".backplane-{}-{}.partial", getpid(), count++);
 }
 
+constexpr std::string_view descriptors = "/proc/self/fd/";
+
+bool is_nameless(const fs::path& aside) { return aside.native().starts_with(descriptors); }
+
+// A file without a name, which the system removes however the process ends. Its path is that of a descriptor,
+// which stays open until discard(). A file system that has no such files gets a named one.
+fs::path begin_aside(const fs::path& target) {
+  const int descriptor = open(target.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  if (descriptor < 0) return name_aside(target);
+  fs::path path = fmt::format("{}{}", descriptors, descriptor);
+  if (access(path.c_str(), W_OK) == 0) return path;
+  close(descriptor);
+  return name_aside(target);
+}
+
+void discard(const fs::path& aside) {
+  if (is_nameless(aside)) {
+    close(std::stoi(aside.filename()));
+  } else if (!aside.empty()) {
+    unlink(aside.c_str());
+  }
+}
+
+File open_or_discard(const fs::path& aside, const fs::path& path) try {
+  return {aside.empty() ? path : aside, File::Mode::replace, path};
+} catch (...) {
+  discard(aside);
+  throw;
+}
+
+// A link cannot replace a file, so the nameless one has a name for the moment before it is renamed. That name
+// follows from the target's, so the next writer clears away what a kill at that moment left. Returns errno.
+int put_in_place(const fs::path& nameless, const fs::path& target) {
+  const auto link_as = [&](const fs::path& name) {
+    return linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  };
+  if (link_as(target)) return 0;
+  if (errno != EEXIST) return errno;
+  const fs::path usual =
+      target.parent_path() / fmt::format(".backplane-{:016x}.partial", fs::hash_value(target.filename()));
+  const bool taken = !link_as(usual);
+  const fs::path name = taken ? name_aside(target) : usual;
+  if (taken && !link_as(name)) return errno;
+  // ENOENT: another writer of this target has cleared ours away, having put its own in place.
+  const int error = rename(name.c_str(), target.c_str()) == 0 || (errno == ENOENT && !taken) ? 0 : errno;
+  if (error != 0 || taken) unlink(error != 0 ? name.c_str() : usual.c_str());
+  return error;
+}
+
 }  // namespace
 
 File::File(const fs::path& path, Mode mode, const fs::path& shown_as)
@@ -106,18 +155,21 @@ void File::sync() {
 
 AtomicFile::AtomicFile(const fs::path& path)
     : target_(resolved(path)),
-      aside_(is_special(path) ? fs::path() : name_aside(target_)),
-      file_(aside_.empty() ? path : aside_, File::Mode::replace, path) {}
+      aside_(is_special(path) ? fs::path() : begin_aside(target_)),
+      file_(open_or_discard(aside_, path)) {}
 
-AtomicFile::~AtomicFile() {
-  if (!aside_.empty()) unlink(aside_.c_str());
-}
+AtomicFile::~AtomicFile() { discard(aside_); }
 
 void AtomicFile::commit() {
   if (aside_.empty()) return;
   file_.sync();
   if (struct stat old{}; stat(target_.c_str(), &old) == 0) chmod(aside_.c_str(), old.st_mode & ACCESSPERMS);
-  if (rename(aside_.c_str(), target_.c_str()) != 0) fail<Error>("write", file_.name());
+  if (is_nameless(aside_)) {
+    if (const int error = put_in_place(aside_, target_)) fail<Error>("write", file_.name(), error);
+    discard(aside_);
+  } else if (rename(aside_.c_str(), target_.c_str()) != 0) {
+    fail<Error>("write", file_.name());
+  }
   aside_.clear();
 }
 
@@ -129,14 +181,18 @@ void write_text(const fs::path& path, std::string_view text) {
 
 std::string read_text(const fs::path& path, std::int64_t limit) {
   File file(path, File::Mode::read);
+  const auto refusal = [&](const std::string& detail) {
+    return InvalidInput(fmt::format("{} is larger than the limit of {}{}", file.name(),
+                                    format_bytes(static_cast<double>(limit)), detail));
+  };
+  // A pipe has no size, and shows its length only as it is read.
+  if (file.size() > limit) throw refusal(": it has " + format_count(file.size(), "byte"));
   std::string text;
+  if (!is_special(path)) text.reserve(static_cast<std::size_t>(file.size()));
   std::array<char, 1 << 16> chunk{};
   while (const std::size_t count = file.read_some(std::as_writable_bytes(std::span(chunk)))) {
     text.append(chunk.data(), count);
-    if (std::ssize(text) > limit) {
-      throw InvalidInput(fmt::format("{} is larger than the limit of {}", file.name(),
-                                     format_bytes(static_cast<double>(limit))));
-    }
+    if (std::ssize(text) > limit) throw refusal("");
   }
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw InvalidInput(fmt::format("{} is in UTF-16; save it as UTF-8", file.name()));

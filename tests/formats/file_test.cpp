@@ -1,7 +1,11 @@
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <backplane/error.hpp>
 #include <backplane/formats/file.hpp>
+#include <csignal>
+#include <thread>
 
 #include "support/surroundings.hpp"
 
@@ -25,6 +29,38 @@ TEST_F(Files, KeepTheOldContentUntilTheNewIsWhole) {
   EXPECT_EQ(scratch.listing(), "a");
   formats::write_text("a", "new");
   EXPECT_EQ(read_file("a"), "new");
+  EXPECT_EQ(scratch.listing(), "a");
+}
+
+TEST_F(Files, LeaveNothingBehindWhenTheirWriterIsKilled) {
+  const int nameless = open(".", O_TMPFILE | O_WRONLY, 0600);
+  if (nameless < 0) GTEST_SKIP() << "this file system has no nameless files";
+  close(nameless);
+  write_file("a", "old");
+  EXPECT_EXIT(
+      {
+        formats::AtomicFile file("a");
+        file->write("half of the n");
+        raise(SIGKILL);
+      },
+      testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(scratch.listing(), "a");
+  EXPECT_EQ(read_file("a"), "old");
+}
+
+TEST_F(Files, WrittenByManyAtOnceAreAlwaysOneWritersWhole) {
+  {
+    std::vector<std::jthread> writers;
+    for (const char letter : {'a', 'b', 'c', 'd'}) {
+      writers.emplace_back([letter] {
+        for (int i = 0; i < 25; ++i) {
+          EXPECT_NO_THROW(formats::write_text("a", std::string(100, letter)));
+          const std::string text = read_file("a");
+          EXPECT_EQ(text, std::string(100, text[0]));
+        }
+      });
+    }
+  }
   EXPECT_EQ(scratch.listing(), "a");
 }
 
