@@ -1,17 +1,42 @@
 #include "heat/stencil.hpp"
 
+#include <fmt/core.h>
+
+#include <backplane/error.hpp>
+#include <backplane/machine.hpp>
+#include <backplane/text.hpp>
 #include <limits>
 
 namespace backplane::heat {
+namespace {
+
+// Of a grid that is one long row, a Stencil holds many times the field.
+std::size_t checked_row_length(const Box& box) {
+  const std::int64_t length = box.shape()[2];
+  const double bytes = 7 * sizeof(double) * static_cast<double>(length);
+  if (const auto available = static_cast<double>(host_memory_bytes()); bytes > available) {
+    throw OutOfMemory(fmt::format("rows of {} along z need {} of memory, and this machine has {}",
+                                  format_count(length, "cell"), format_bytes(bytes),
+                                  format_bytes(available)));
+  }
+  return static_cast<std::size_t>(length);
+}
+
+}  // namespace
 
 Stencil::Stencil(const Problem& problem, const std::array<Boundary, 6>& boundaries, const Box& box)
     : problem_(problem),
       boundaries_(boundaries),
       box_(box),
-      capacity_(box.shape()[2]),
+      capacity_(checked_row_length(box)),
       source_(capacity_),
       conductivity_(capacity_),
-      conductivity_across_{capacity_, capacity_, capacity_, capacity_} {}
+      conductivity_across_{capacity_, capacity_, capacity_, capacity_},
+      capacity_rows_(problem.heat_capacity, problem.size),
+      source_rows_(problem.source, problem.size),
+      conductivity_rows_{FieldRows(problem.conductivity, problem.size),
+                         FieldRows(problem.conductivity, problem.size),
+                         FieldRows(problem.conductivity, problem.size)} {}
 
 Cell Stencil::across(Cell cell, std::size_t face) const {
   const std::size_t axis = face / 2;
@@ -23,11 +48,11 @@ Cell Stencil::across(Cell cell, std::size_t face) const {
 
 void Stencil::load_row(std::int64_t x, std::int64_t y) {
   const Cell first{x, y, box_.from[2]};
-  problem_.heat_capacity.read(problem_.size, first, capacity_);
-  problem_.source.read(problem_.size, first, source_);
-  problem_.conductivity.read(problem_.size, first, conductivity_);
+  capacity_rows_.read(first, capacity_);
+  source_rows_.read(first, source_);
+  conductivity_rows_[2].read(first, conductivity_);
   for (std::size_t face = 0; face < conductivity_across_.size(); ++face) {
-    problem_.conductivity.read(problem_.size, across(first, face), conductivity_across_[face]);
+    conductivity_rows_[std::min<std::size_t>(face, 2)].read(across(first, face), conductivity_across_[face]);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "heat/grid.hpp"
+#include "heat/problem/field_rows.hpp"
 
 namespace backplane::heat {
 
@@ -66,6 +67,9 @@ class Stencil {
   std::vector<double> source_;
   std::vector<double> conductivity_;
   std::array<std::vector<double>, 4> conductivity_across_;  // the faces along x and y
+  FieldRows capacity_rows_;
+  FieldRows source_rows_;
+  std::array<FieldRows, 3> conductivity_rows_;  // across the low face of x, across the high one, and between
 };
 
 /// The largest step at which no pattern grows.

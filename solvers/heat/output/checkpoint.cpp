@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <backplane/error.hpp>
 #include <backplane/formats/file.hpp>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "heat/grid.hpp"
 #include "heat/output/checksum.hpp"
@@ -123,6 +125,12 @@ Header read_header(formats::File& file) {
   if (checksum(text) != preamble.header_checksum) damaged(file);
   try {
     const auto json = nlohmann::json::parse(text);
+    // The library would cast any other kind of number to an integer, whether or not it fits.
+    const auto is_count = [](const nlohmann::json& value) {
+      return value.is_number_unsigned() && std::in_range<std::int64_t>(value.get<std::uint64_t>());
+    };
+    const nlohmann::json& marks = json.at("marks");
+    if (!is_count(json.at("step")) || !std::all_of(marks.begin(), marks.end(), is_count)) damaged(file);
     return {{{json.at("step")}, json.at("finished"), json.at("marks")},
             json.at("problem"),
             preamble.field_checksum};
@@ -170,7 +178,7 @@ Checkpoint Checkpoints::load(const std::filesystem::path& path) const {
   State& state = header.checkpoint.state;
   state.field = Array(model_.type(), model_.shape());
   file.read(state.field.bytes());
-  if (state.step < 0 || checksum(state.field.bytes()) != header.field_checksum) damaged(file);
+  if (checksum(state.field.bytes()) != header.field_checksum) damaged(file);
   return std::move(header.checkpoint);
 }
 

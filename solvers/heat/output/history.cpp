@@ -9,6 +9,7 @@
 #include "heat/grid.hpp"
 #include "heat/output/checksum.hpp"
 #include "heat/output/series.hpp"
+#include "heat/problem/field_rows.hpp"
 
 namespace backplane::heat {
 namespace {
@@ -27,9 +28,10 @@ template <class T>
 double total_heat(const Problem& problem, std::span<const T> field) {
   const Cell& size = problem.size;
   std::vector<double> capacity(size[2]);
+  FieldRows rows(problem.heat_capacity, size);
   double sum = 0;
   for (std::int64_t row = 0; row < size[0] * size[1]; ++row) {
-    problem.heat_capacity.read(size, {row / size[1], row % size[1], 0}, capacity);
+    rows.read({row / size[1], row % size[1], 0}, capacity);
     sum += std::inner_product(capacity.begin(), capacity.end(), field.begin() + row * size[2], 0.0);
   }
   return sum * problem.spacing[0] * problem.spacing[1] * problem.spacing[2];

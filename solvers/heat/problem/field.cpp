@@ -2,6 +2,7 @@
 #include <backplane/heat/field.hpp>
 
 #include "heat/grid.hpp"
+#include "heat/problem/field_rows.hpp"
 
 namespace backplane::heat {
 
@@ -37,13 +38,27 @@ double Field::at(const Cell& size, const Cell& cell) const {
   return value;
 }
 
+FieldRows::FieldRows(const Field& field, const Cell& size) : field_(field), size_(size), plane_(field) {}
+
+void FieldRows::read(const Cell& first, std::span<double> values) {
+  if (x_ != first[0]) {
+    x_ = first[0];
+    plane_.boxes.clear();
+    for (const Patch& patch : field_.boxes) {
+      if (patch.box.from[0] <= x_ && x_ < patch.box.to[0]) plane_.boxes.push_back(patch);
+    }
+  }
+  plane_.read(size_, first, values);
+}
+
 Array sample(const Field& field, const Cell& size, const Box& box) {
   Array array(Type::f64, box.shape());
   const auto length = static_cast<std::size_t>(box.to[2] - box.from[2]);
   std::span<double> rest = array.values<double>();
+  FieldRows rows(field, size);
   for (std::int64_t x = box.from[0]; x < box.to[0]; ++x) {
     for (std::int64_t y = box.from[1]; y < box.to[1]; ++y) {
-      field.read(size, {x, y, box.from[2]}, rest.first(length));
+      rows.read({x, y, box.from[2]}, rest.first(length));
       rest = rest.subspan(length);
     }
   }

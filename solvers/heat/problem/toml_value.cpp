@@ -45,17 +45,30 @@ std::string suggestion(std::string_view typed, std::initializer_list<std::string
   return fmt::format("use one of {}", fmt::join(words, ", "));
 }
 
-// toml++ limits the nesting of values, but recurses without limit on a key such as a.a.a.a.
-void require_shallow_keys(const std::string& text, const std::filesystem::path& path) {
-  constexpr int most_dots = 256;
-  int line = 1;
-  int dots = 0;
-  for (const char letter : text) {
-    if (letter == '\n') ++line;
-    if (letter == '\n' || letter == '=' || letter == ',') dots = 0;
-    if (letter == '.' && ++dots > most_dots) {
-      throw InvalidInput(
-          fmt::format("{}:{}: a key may have at most {} parts", path.string(), line, most_dots));
+// The last character of the comment or the string that starts at `at`.
+std::size_t end_of_literal(std::string_view text, std::size_t at) {
+  const char quote = text[at];
+  if (quote == '#') return std::min(text.find('\n', at), text.size()) - 1;
+  const std::string_view mark = text.substr(at, text.substr(at, 3) == std::string(3, quote) ? 3 : 1);
+  for (at += mark.size(); at < text.size() && !text.substr(at).starts_with(mark); ++at) {
+    if (quote == '"' && text[at] == '\\') ++at;
+  }
+  // The closing three quotes are the last of their run.
+  return mark.size() == 1 ? at : std::min(text.find_first_not_of(quote, at), text.size()) - 1;
+}
+
+// toml++ limits the nesting of values to 256, but recurses without limit on a key such as a.a.a.a, and each
+// level of values may have such a key. No key of a problem has more than three parts.
+void require_shallow_keys(std::string_view text, const std::filesystem::path& path) {
+  constexpr int most_parts = 16;
+  int parts = 1;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '#' || letter == '"' || letter == '\'') at = end_of_literal(text, at);
+    if (letter == '\n' || letter == '=' || letter == ',') parts = 1;
+    if (letter == '.' && ++parts > most_parts) {
+      throw InvalidInput(fmt::format("{}:{}: a key may have at most {} parts", path.string(),
+                                     std::ranges::count(text.substr(0, at), '\n') + 1, most_parts));
     }
   }
 }
