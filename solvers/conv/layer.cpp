@@ -155,6 +155,10 @@ class DescriptorParser {
            fmt::format("the output is empty: the filter spans {}, and the padded input {}", window,
                        input + 2 * low));
     }
+    if (std::abs(low) > largest_parameter) {
+      fail(entries_.at({'o', axis}).at,
+           fmt::format("that output needs a padding of {}, and the limit is {}", low, largest_parameter));
+    }
     layer_.x.push_back(input);
     layer_.w.push_back(taps);
     layer_.options.stride.push_back(stride);
@@ -196,8 +200,11 @@ std::string to_descriptor(const Layer& layer) {
   text += fmt::format("mb{}ic{}{}oc{}{}{}{}{}{}", layer.x[0], layer.x[1], parts['i'], layer.w[0], parts['o'],
                       parts['k'], parts['s'], parts['p'], parts['d']);
   if (layer.name.empty() && layer.repeats == 1) return text;
-  return fmt::format("{}n\"{}{}\"", text, layer.name,
-                     layer.repeats == 1 ? "" : fmt::format("*{}", layer.repeats));
+  // A name with a quote in it was read without quotes, and the last star in one is taken for its count.
+  const std::string_view quote = layer.name.find('"') == std::string::npos ? "\"" : "";
+  const bool counted = layer.repeats != 1 || layer.name.find('*') != std::string::npos;
+  return fmt::format("{0}n{1}{2}{3}{1}", text, quote, layer.name,
+                     counted ? fmt::format("*{}", layer.repeats) : "");
 }
 
 std::vector<Layer> read_layer_list(const std::filesystem::path& path) {
