@@ -182,12 +182,26 @@ std::shared_ptr<const Array> Graph::evaluate(Value value) {
     for (Value& input : node.inputs) input = copies.at(input);
     copy = part.add(std::move(node));
   }
-  part.output("value", copies.at(value));
-  Runner runner(std::move(part), open_reference(), {.mode = Mode::eager});
-  auto values = std::make_shared<const Array>(std::move(runner.run({})[0]));
-  nodes_[value.node].what = nodes::Constant{values};
-  nodes_[value.node].inputs.clear();
-  return values;
+  // A long way keeps the small values that it passes, or evaluating each link of a chain would take quadratic
+  // time. A broadcast stays one, since later passes look through it.
+  constexpr std::size_t long_way = 64;
+  constexpr std::int64_t small_count = 4096;
+  std::vector<Value> kept;
+  for (const auto& [original, copy] : copies) {
+    const Node& node = part[copy];
+    if (original == value || (copies.size() > long_way && element_count(node.shape) <= small_count &&
+                              !detail::is<nodes::Constant, nodes::Broadcast>(node))) {
+      kept.push_back(original);
+      part.output("value", copy);
+    }
+  }
+  std::vector<Array> results = Runner(std::move(part), open_reference(), {.mode = Mode::eager}).run({});
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    Node& node = nodes_[kept[i].node];
+    node.what = nodes::Constant{std::make_shared<const Array>(std::move(results[i]))};
+    node.inputs.clear();
+  }
+  return std::get<nodes::Constant>(nodes_[value.node].what).values;
 }
 
 }  // namespace backplane

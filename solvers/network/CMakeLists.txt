@@ -23,6 +23,7 @@ add_library(backplane_network SHARED
   onnx/decode.cpp
   onnx/element.cpp
   onnx/encode.cpp
+  onnx/evaluation.cpp
   onnx/files.cpp
   onnx/formulas.cpp
   onnx/input_shapes.cpp
@@ -43,6 +44,7 @@ add_library(backplane_network SHARED
   onnx/specialize.cpp
   onnx/structure.cpp
   onnx/support.cpp
+  onnx/survey.cpp
   request.cpp
   rows.cpp
   trainer.cpp

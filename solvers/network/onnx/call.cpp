@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "network/onnx/evaluation.hpp"
+
 namespace backplane::network {
 namespace {
 
@@ -43,7 +45,7 @@ Value Precision::convert(Graph& graph, Value value) {
   if (!graph.is_constant(value)) return entry->second = graph.cast(value, type);
   const Value source =
       std::holds_alternative<nodes::Broadcast>(graph[value].what) ? graph[value].inputs[0] : value;
-  const Value constant = graph.constant(converted(*graph.evaluate(source), type));
+  const Value constant = graph.constant(converted(*evaluated(graph, source), type));
   return entry->second = spread(graph, constant, graph.shape(value));
 }
 
@@ -82,7 +84,7 @@ Array Call::known(int input, Type type) {
   if (is_floating_point(graph_.type(exact(input))) && !is_floating_point(type))
     refuse("\"{}\" is {}, and must be of integers", node_.inputs[input],
            to_string(graph_.type(exact(input))));
-  return graph_.evaluate(exact(input))->as(type);
+  return evaluated(graph_, exact(input))->as(type);
 }
 
 Array Call::known_list(int input, Type type) {

@@ -2,11 +2,11 @@
 
 #include <backplane/machine.hpp>
 #include <backplane/network/model_files.hpp>
-#include <backplane/text.hpp>
 #include <set>
 
 #include "network/onnx/description.hpp"
 #include "network/onnx/files.hpp"
+#include "network/onnx/survey.hpp"
 
 namespace backplane::network {
 namespace {
@@ -87,9 +87,6 @@ class Decoder {
     if (!proto.has_graph()) refuse("it has no graph, so it is truncated, or not an ONNX model");
     read_opset(proto);
     onnx::GraphProto& graph = *proto.mutable_graph();
-    if (graph.node_size() > most_nodes)
-      refuse("it has {} nodes, and the limit is {}", format_count(graph.node_size()),
-             format_count(most_nodes));
     for (onnx::TensorProto& tensor : *graph.mutable_initializer()) add_initializer(tensor);
     for (const auto& sparse : graph.sparse_initializer()) {
       model_.unsupported.push_back(fmt::format("initializer \"{}\": it is sparse", sparse.values().name()));
@@ -198,25 +195,23 @@ class Decoder {
 }  // namespace
 
 Description decode_model(std::string_view bytes, const std::optional<std::filesystem::path>& folder) {
+  survey_bytes(bytes).require_few_nodes();
   onnx::ModelProto proto;
   parse(proto, bytes, "model");
   return Decoder(folder).describe(proto);
 }
 
 std::vector<std::filesystem::path> files_of_model(const std::filesystem::path& model) {
-  onnx::ModelProto proto;
-  const std::string bytes = read_message(model);
-  within(model.string(), [&] { parse(proto, bytes, "model"); });
-  std::set<std::filesystem::path> files{model};
-  const auto add = [&](const onnx::TensorProto& tensor) {
-    for (const auto& entry : tensor.external_data()) {
-      if (entry.key() == "location") files.insert(folder_of(model) / entry.value());
-    }
-  };
-  for (const onnx::TensorProto& tensor : proto.graph().initializer()) add(tensor);
-  for (const onnx::NodeProto& node : proto.graph().node()) {
-    for (const onnx::AttributeProto& attribute : node.attribute()) add(attribute.t());
+  const Survey survey = survey_file(model);
+  if (!survey.whole) {
+    // The parser can say what is wrong.
+    within(model.string(), [&] { survey.require_few_nodes(); });
+    onnx::ModelProto proto;
+    const std::string bytes = read_message(model);
+    within(model.string(), [&] { parse(proto, bytes, "model"); });
   }
+  std::set<std::filesystem::path> files{model};
+  for (const std::string& location : survey.locations) files.insert(folder_of(model) / location);
   return {files.begin(), files.end()};
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <backplane/formats/file.hpp>
+#include <backplane/machine.hpp>
 #include <backplane/text.hpp>
 #include <charconv>
 
@@ -13,7 +14,17 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string read_bytes(formats::File& file, std::int64_t count) {
-  std::string bytes(static_cast<std::size_t>(count), '\0');
+  const auto refuse_size = [&] {
+    refuse("{} of {} do not fit in this machine's memory", format_bytes(static_cast<double>(count)),
+           file.name());
+  };
+  if (count > host_memory_bytes()) refuse_size();
+  std::string bytes;
+  try {
+    bytes.resize(static_cast<std::size_t>(count));
+  } catch (const std::bad_alloc&) {
+    refuse_size();
+  }
   file.read(std::as_writable_bytes(std::span(bytes)));
   return bytes;
 }
@@ -55,15 +66,20 @@ fs::path resolve_inside(const fs::path& folder, const std::string& location) {
 
 }  // namespace
 
-std::string read_message(const fs::path& path) {
+void require_message_file(const fs::path& path) {
   // Opening a pipe would wait for a writer.
   if (std::error_code error; fs::exists(path, error) && !fs::is_regular_file(path, error))
     refuse("{} is not a regular file", path.string());
-  formats::File file(path, formats::File::Mode::read);
+  const formats::File file(path, formats::File::Mode::read);
   if (file.size() > largest_model_bytes) {
     refuse("{} has {}, and an ONNX file must be under 2 GiB; save its weights as external data",
            path.string(), format_bytes(static_cast<double>(file.size())));
   }
+}
+
+std::string read_message(const fs::path& path) {
+  require_message_file(path);
+  formats::File file(path, formats::File::Mode::read);
   return read_bytes(file, file.size());
 }
 

@@ -8,6 +8,8 @@
 
 namespace backplane::network {
 
+/// Refuses one that is no regular file, or is too large.
+void require_message_file(const std::filesystem::path& path);
 std::string read_message(const std::filesystem::path& path);
 
 /// The `bytes` bytes that a tensor's `external_data` entries point to, which must lie in `folder`.

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "network/onnx/evaluation.hpp"
+
 namespace backplane::network {
 namespace {
 
@@ -41,6 +43,7 @@ Array table(Type type, const Dims& shape) {
     refuse("it needs a table of {} entries, and the limit is {}", format_count(element_count(shape)),
            format_count(largest_table));
   }
+  require_fits(type, shape);
   return {type, shape};
 }
 
@@ -89,7 +92,7 @@ Value spread(Graph& graph, Value x, const Dims& shape) {
 Value widened(Graph& graph, Value x) { return size_of(graph.type(x)) == 2 ? graph.cast(x, Type::f32) : x; }
 
 Value folded(Graph& graph, Value x) {
-  if (graph.is_constant(x)) graph.evaluate(x);
+  if (graph.is_constant(x) && can_evaluate(graph, x)) graph.evaluate(x);
   return x;
 }
 

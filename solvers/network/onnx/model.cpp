@@ -2,6 +2,7 @@
 
 #include "network/onnx/description.hpp"
 #include "network/onnx/files.hpp"
+#include "network/onnx/survey.hpp"
 
 namespace backplane::network {
 namespace {
@@ -24,6 +25,8 @@ struct Model::Contents : Description {
 };
 
 Model Model::read(const std::filesystem::path& path) {
+  const Survey survey = survey_file(path);  // before even the file takes memory
+  within(path.string(), [&] { survey.require_few_nodes(); });
   return Model(std::make_shared<const Contents>(load(read_message(path), path.string(), folder_of(path))));
 }
 

@@ -1,4 +1,6 @@
 // Lowers a model onto a Graph, node by node.
+#include <backplane/machine.hpp>
+#include <backplane/text.hpp>
 #include <unordered_map>
 
 #include "network/onnx/call.hpp"
@@ -68,6 +70,20 @@ class Lowering {
     return names_[name] = {graph_.constant(stored.values), stored.element};
   }
 
+  // One node of a model can become thousands of the graph's, and tables. A runner needs as much again.
+  void require_room() {
+    for (const Node& node : graph_.nodes().subspan(counted_)) {
+      const auto* constant = std::get_if<nodes::Constant>(&node.what);
+      const bool table = constant != nullptr && constant->values.use_count() == 1;
+      bytes_ += sizeof node + node.name.size() + (table ? constant->values->bytes().size() : 0);
+    }
+    counted_ = graph_.nodes().size();
+    if (const auto memory = static_cast<std::size_t>(host_memory_bytes()); bytes_ > memory / 2) {
+      refuse("the graph has grown to {} without its weights, and the limit is half of this machine's {}",
+             format_bytes(static_cast<double>(bytes_)), format_bytes(static_cast<double>(memory)));
+    }
+  }
+
   void add_node(const StoredNode& node, const OriginalShapes* original) {
     begin_layer(node.layer());
     std::vector<std::optional<Binding>> inputs;
@@ -76,6 +92,7 @@ class Lowering {
       inputs.push_back(name.empty() ? std::nullopt : std::optional(bound(name)));
     Call call(graph_, node, model_.opset, std::move(inputs), precision_, original);
     find_operator(node.type)->lower(call);
+    require_room();
 
     OriginalShapes& shapes = shapes_.emplace_back();
     if (call.has(0)) shapes.source = call.shape(0);
@@ -108,6 +125,8 @@ class Lowering {
   std::unordered_map<std::string, Binding> names_;
   std::map<std::string, int> repeats_;  // how often each layer's name has been asked for
   std::vector<OriginalShapes> shapes_;
+  std::size_t counted_ = 0;  // of the graph's nodes, in bytes_
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace

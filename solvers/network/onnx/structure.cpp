@@ -11,6 +11,15 @@ namespace {
 
 constexpr int no_node = -1;
 
+// Each node of a layer, and each fault found in it, has a copy of its name.
+std::string shortened(const std::string& name) {
+  constexpr std::size_t longest = 1000;
+  if (name.size() <= longest) return name;
+  std::size_t end = longest;
+  while (end > 0 && (static_cast<unsigned char>(name[end]) & 0xC0U) == 0x80U) --end;  // within a character
+  return name.substr(0, end) + "...";
+}
+
 // For each name, the node that gives it.
 std::unordered_map<std::string_view, int> definitions(const Description& model) {
   std::unordered_map<std::string_view, int> givers;
@@ -66,13 +75,13 @@ std::set<std::string> names_reaching(const Description& model, std::initializer_
 }  // namespace
 
 std::string StoredNode::layer() const {
-  if (!name.empty()) return name;
+  if (!name.empty()) return shortened(name);
   const auto output = std::ranges::find_if_not(outputs, &std::string::empty);
-  return fmt::format("{} ({})", type, output == outputs.end() ? "" : *output);
+  return fmt::format("{} ({})", shortened(type), output == outputs.end() ? "" : shortened(*output));
 }
 
 std::string StoredNode::label() const {
-  return name.empty() ? "node " + layer() : fmt::format("node \"{}\" ({})", name, type);
+  return name.empty() ? "node " + layer() : fmt::format("node \"{}\" ({})", layer(), shortened(type));
 }
 
 void sort_nodes(Description& model) {

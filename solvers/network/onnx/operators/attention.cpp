@@ -1,6 +1,7 @@
 // Scaled dot-product attention and Einsum, both as batches of matrix products.
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "network/onnx/call.hpp"
 
@@ -146,25 +147,26 @@ void lower_einsum(Call& call) {
   const std::string equation =
       those_of(std::string(call.text("equation", "")), [](char letter) { return letter != ' '; });
   const std::size_t arrow = equation.find("->");
-  std::string terms = equation.substr(0, arrow) + ",";
-  if (std::ranges::count(terms, ',') != call.input_count())
+  std::string_view terms = std::string_view(equation).substr(0, arrow);
+  if (std::ranges::count(terms, ',') + 1 != call.input_count())
     refuse("\"{}\" needs a term for each input", equation);
   std::vector<Labelled> inputs;
-  std::string all;
+  std::map<char, int> uses;  // by the inputs that are still to be multiplied
   for (int i = 0; i < call.input_count(); ++i) {
-    const std::string term = terms.substr(0, terms.find(','));
-    terms.erase(0, term.size() + 1);
+    const std::string term(terms.substr(0, terms.find(',')));
+    terms.remove_prefix(std::min(term.size() + 1, terms.size()));
     inputs.push_back(
         {call.input(i), expanded(term, call.rank(i) - std::max<std::int64_t>(std::ssize(term) - 3, 0))});
     if (std::ssize(inputs[i].labels) != call.rank(i))
       refuse("\"{}\" does not go with input {}, which is {}", term, i, to_string(call.shape(i)));
-    all += inputs[i].labels;
+    for (const char label : inputs[i].labels) ++uses[label];
   }
+  std::string all;
+  for (const auto& entry : uses) all += entry.first;
   const std::string broadcast =
       those_of(std::string(ellipsis_labels), [&](char label) { return holds(all, label); });
-  std::string once = those_of(
-      all, [&](char label) { return !holds(broadcast, label) && std::ranges::count(all, label) == 1; });
-  std::ranges::sort(once);
+  const std::string once =
+      those_of(all, [&](char label) { return !holds(broadcast, label) && uses[label] == 1; });
   const std::string output = arrow == std::string::npos
                                  ? broadcast + once
                                  : expanded(equation.substr(arrow + 2), std::ssize(broadcast));
@@ -172,9 +174,12 @@ void lower_einsum(Call& call) {
     refuse("the output of \"{}\" has a letter that no input has", equation);
 
   Labelled result = inputs[0];
-  all.erase(0, result.labels.size());
-  for (const Labelled& next : std::span(inputs).subspan(1))
-    result = contract(call.graph(), result, next, all.erase(0, next.labels.size()) + output);
+  for (const char label : result.labels) --uses[label];
+  for (const Labelled& next : std::span(inputs).subspan(1)) {
+    for (const char label : next.labels) --uses[label];
+    const std::string later = those_of(all, [&](char label) { return uses[label] > 0; });
+    result = contract(call.graph(), result, next, later + output);
+  }
   call.give(arranged(call.graph(), result, output));
 }
 

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "network/onnx/call.hpp"
+#include "network/onnx/evaluation.hpp"
 
 namespace backplane::network {
 namespace {
@@ -20,7 +21,7 @@ void require_in_range(Graph& graph, Value indices, std::int64_t extent) {
   if (type != Type::i64 && type != Type::i32)
     refuse("its indices are {}, and must be i64 or i32", to_string(type));
   if (!graph.is_constant(indices)) return;
-  const Array known = graph.evaluate(indices)->as(Type::i64);
+  const Array known = evaluated(graph, indices)->as(Type::i64);
   for (const std::int64_t index : known.values<std::int64_t>()) from_start(index, extent);
 }
 

@@ -1,0 +1,125 @@
+#include "network/onnx/survey.hpp"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/wire_format_lite.h>
+#include <onnx.pb.h>
+
+#include <backplane/formats/file.hpp>
+#include <backplane/text.hpp>
+
+#include "network/onnx/description.hpp"
+#include "network/onnx/files.hpp"
+
+namespace backplane::network {
+namespace {
+
+namespace io = google::protobuf::io;
+using Wire = google::protobuf::internal::WireFormatLite;
+
+class FileStream final : public io::CopyingInputStream {
+ public:
+  explicit FileStream(formats::File& file) : file_(file) {}
+
+  int Read(void* buffer, int size) override {
+    return static_cast<int>(
+        file_.read_some({static_cast<std::byte*>(buffer), static_cast<std::size_t>(size)}));
+  }
+  // The Surveyor stays within the file.
+  int Skip(int count) override {
+    file_.seek(file_.position() + count);
+    return count;
+  }
+
+ private:
+  formats::File& file_;
+};
+
+// Each function walks one kind of message, and returns false at damage.
+class Surveyor {
+ public:
+  explicit Surveyor(io::ZeroCopyInputStream& stream) : in_(&stream) {}
+
+  Survey model(int bytes) && {
+    bool has_graph = false;
+    in_.PushLimit(bytes);
+    survey_.whole = each_part([&](int number) {
+                      if (number != onnx::ModelProto::kGraphFieldNumber) return skip();
+                      has_graph = true;
+                      return graph();
+                    }) &&
+                    has_graph;
+    return std::move(survey_);
+  }
+
+ private:
+  // Calls `visit` with the number of each message or string, and the stream limited to it.
+  template <class Visit>
+  bool each_part(const Visit& visit) {
+    while (in_.BytesUntilLimit() > 0) {
+      const std::uint32_t tag = in_.ReadTag();
+      if (Wire::GetTagWireType(tag) != Wire::WIRETYPE_LENGTH_DELIMITED) {
+        if (!Wire::SkipField(&in_, tag)) return false;
+        continue;
+      }
+      int bytes = 0;
+      if (!in_.ReadVarintSizeAsInt(&bytes) || bytes > in_.BytesUntilLimit()) return false;
+      const auto outer = in_.PushLimit(bytes);
+      if (!visit(Wire::GetTagFieldNumber(tag))) return false;
+      in_.PopLimit(outer);
+    }
+    return true;
+  }
+
+  bool skip() { return in_.Skip(in_.BytesUntilLimit()); }
+
+  // Walks the parts of one number, and skips the rest.
+  bool only(int wanted, bool (Surveyor::*walk)()) {
+    return each_part([&](int number) { return number == wanted ? (this->*walk)() : skip(); });
+  }
+
+  bool graph() {
+    return each_part([&](int number) {
+      if (number == onnx::GraphProto::kInitializerFieldNumber) return tensor();
+      if (number != onnx::GraphProto::kNodeFieldNumber) return skip();
+      ++survey_.nodes;
+      return only(onnx::NodeProto::kAttributeFieldNumber, &Surveyor::attribute);
+    });
+  }
+
+  bool attribute() { return only(onnx::AttributeProto::kTFieldNumber, &Surveyor::tensor); }
+  bool tensor() { return only(onnx::TensorProto::kExternalDataFieldNumber, &Surveyor::external_entry); }
+
+  bool external_entry() {
+    onnx::StringStringEntryProto entry;
+    if (!entry.ParseFromCodedStream(&in_) || in_.BytesUntilLimit() > 0) return false;
+    if (entry.key() == "location") survey_.locations.insert(entry.value());
+    return true;
+  }
+
+  io::CodedInputStream in_;
+  Survey survey_;
+};
+
+}  // namespace
+
+void Survey::require_few_nodes() const {
+  if (nodes > most_nodes)
+    refuse("it has {} nodes, and the limit is {}", format_count(nodes), format_count(most_nodes));
+}
+
+Survey survey_bytes(std::string_view bytes) {
+  if (std::ssize(bytes) > largest_model_bytes) return {};
+  io::ArrayInputStream stream(bytes.data(), static_cast<int>(bytes.size()));
+  return Surveyor(stream).model(static_cast<int>(bytes.size()));
+}
+
+Survey survey_file(const std::filesystem::path& path) {
+  require_message_file(path);
+  formats::File file(path, formats::File::Mode::read);
+  FileStream source(file);
+  io::CopyingInputStreamAdaptor stream(&source);
+  return Surveyor(stream).model(static_cast<int>(std::min(file.size(), largest_model_bytes)));
+}
+
+}  // namespace backplane::network
