@@ -7,6 +7,7 @@ option(BACKPLANE_INSTALL "Build and install all of Backplane, and not just what 
 option(BACKPLANE_BENCHMARKS "Build the benchmarks" OFF)
 option(BACKPLANE_PYTHON "Build the Python module, if Python's headers and nanobind are there" OFF)
 option(BACKPLANE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(BACKPLANE_FUZZ "Link the fuzzer, as the preset fuzz does" OFF)
 set(BACKPLANE_SKIP_PLUGINS "" CACHE STRING "Plugins to leave out, such as cuda;cpu")
 
 include(cmake/BuildSettings.cmake)

@@ -9,7 +9,7 @@ build_packages=(
   libboost-dev libcli11-dev libfmt-dev libpng-dev libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev
   libdnnl-dev libhwy-dev libtrilinos-kokkos-dev libonnx-dev libprotobuf-dev protobuf-compiler
   ocl-icd-opencl-dev pocl-opencl-icd
-  libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev
+  libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev libonnx-testdata
 )
 # For the test of the HTML page, which is skipped without them.
 # shellcheck disable=SC2034 # .ci/run installs them

@@ -118,6 +118,8 @@ set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS PROGR
 add_dependencies(cli_tests backplane_cli)
 
 add_subdirectory(install)
+add_subdirectory(abuse)
+
 add_subdirectory(plugins/openmp)
 add_subdirectory(plugins/cpu)
 add_subdirectory(plugins/cuda)
