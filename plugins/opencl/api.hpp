@@ -52,6 +52,11 @@ T query(Get get, Arguments... arguments) {
   return value;
 }
 
+/// CL_COMPLETE, above it while the command is in the queue, or the negative status of its failure.
+inline cl_int state_of(cl_event event) {
+  return query<cl_int>(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS);
+}
+
 constexpr cl_long divide_up(cl_long dividend, cl_long divisor) { return (dividend + divisor - 1) / divisor; }
 
 }  // namespace backplane::opencl

@@ -7,12 +7,9 @@ namespace backplane::opencl {
 namespace {
 
 // A driver keeps each queued command in memory, and one call of heat may ask for millions.
-constexpr std::size_t launches_between_milestones = 256;
-constexpr std::size_t most_milestones = 4;
+constexpr std::size_t most_pending = 1024;
 
 cl_event event_of(bp_event event) { return reinterpret_cast<cl_event>(event); }
-
-void wait_for(cl_event event) { check(clWaitForEvents(1, &event), "waiting for the queue"); }
 
 std::string mebibytes(cl_ulong bytes) {
   constexpr cl_ulong mebibyte = 1U << 20U;
@@ -37,6 +34,17 @@ Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)) {
 }
 
 Queue::~Queue() { clFinish(commands()); }
+
+// Returns the command's event, which lives until the next call.
+template <class Enqueue, class... Arguments>
+cl_event Queue::enqueue(const char* name, Enqueue function, Arguments... arguments) {
+  // Waiting for half of them wakes this thread seldom, and leaves the device enough to do.
+  if (pending_.size() >= most_pending) wait_for(pending_[most_pending / 2].event.get());
+  cl_event event = nullptr;
+  check(function(commands(), arguments..., 0, nullptr, &event), name);
+  pending_.push_back({name, Event(event)});
+  return event;
+}
 
 bp_buffer Queue::allocate(std::size_t bytes) {
   const auto refusal = [&](const std::string& reason) {
@@ -82,27 +90,29 @@ void Queue::release(bp_buffer buffer) noexcept {
 }
 
 void Queue::upload(bp_buffer to, std::size_t offset, const void* from, std::size_t bytes) {
-  check(clEnqueueWriteBuffer(commands(), memory_of(to), CL_FALSE, offset, bytes, from, 0, nullptr, nullptr),
-        "clEnqueueWriteBuffer");
+  enqueue("an upload", clEnqueueWriteBuffer, memory_of(to), CL_FALSE, offset, bytes, from);
   flush();
 }
 
 void Queue::download(void* to, bp_buffer from, std::size_t offset, std::size_t bytes) {
-  check(clEnqueueReadBuffer(commands(), memory_of(from), CL_FALSE, offset, bytes, to, 0, nullptr, nullptr),
-        "clEnqueueReadBuffer");
+  enqueue("a download", clEnqueueReadBuffer, memory_of(from), CL_FALSE, offset, bytes, to);
   flush();
 }
 
 void Queue::synchronize() {
-  // clFinish alone need not report a command that failed. The mark behind it does.
-  const Event end = mark();
-  check(clFinish(commands()), "waiting for the queue");
+  const cl_int status = clFinish(commands());
   lingering_bytes_ = 0;
-  milestones_.clear();
-  wait_for(end.get());
+  retire();
+  check(status, "waiting for the queue");
 }
 
-bp_event Queue::record_event() { return reinterpret_cast<bp_event>(mark().release()); }
+bp_event Queue::record_event() {
+  cl_event mark = nullptr;
+  check(clEnqueueMarkerWithWaitList(commands(), 0, nullptr, &mark), "clEnqueueMarkerWithWaitList");
+  Event owned(mark);
+  flush();
+  return reinterpret_cast<bp_event>(owned.release());
+}
 
 void Queue::wait(bp_event event) { wait_for(event_of(event)); }
 
@@ -115,34 +125,30 @@ void Queue::release_event(bp_event event) noexcept { clReleaseEvent(event_of(eve
 
 void Queue::launch(cl_kernel kernel, const char* name, Range range) {
   const std::size_t items = range.groups * range.group_size;
-  const auto enqueue = [&](cl_event* event) {
-    check(
-        clEnqueueNDRangeKernel(commands(), kernel, 1, nullptr, &items, &range.group_size, 0, nullptr, event),
-        name);
-  };
-  if (tracer_) {
-    const auto queued = std::chrono::steady_clock::now();
-    cl_event event = nullptr;
-    enqueue(&event);
-    tracer_->add(name, queued, Event(event));
-  } else {
-    enqueue(nullptr);
-  }
-
-  if (++launches_ % launches_between_milestones != 0) return;
-  milestones_.push_back(mark());
-  if (milestones_.size() <= most_milestones) return;
-  const Event oldest = std::move(milestones_.front());
-  milestones_.pop_front();
-  wait_for(oldest.get());
+  const auto queued = std::chrono::steady_clock::now();
+  cl_event event = enqueue(name, clEnqueueNDRangeKernel, kernel, 1, nullptr, &items, &range.group_size);
+  if (tracer_) tracer_->add(name, queued, event);
 }
 
-Event Queue::mark() const {
-  cl_event event = nullptr;
-  check(clEnqueueMarkerWithWaitList(commands(), 0, nullptr, &event), "clEnqueueMarkerWithWaitList");
-  Event owned(event);
-  flush();
-  return owned;
+void Queue::wait_for(cl_event event) {
+  const cl_int status = clWaitForEvents(1, &event);
+  retire();
+  check(status, "waiting for the queue");
+}
+
+// A wait need not report the failure of an earlier command, so each one's own event is asked.
+void Queue::retire() {
+  const char* failed = nullptr;
+  cl_int failure = CL_SUCCESS;
+  for (; !pending_.empty(); pending_.pop_front()) {
+    const cl_int state = state_of(pending_.front().event.get());
+    if (state > CL_COMPLETE) break;
+    if (state == CL_COMPLETE || failed != nullptr) continue;
+    failed = pending_.front().name;
+    failure = state;
+  }
+  if (failed != nullptr)
+    throw plugin::Error(BP_FAILED, std::string(failed) + " failed in the queue with " + status_name(failure));
 }
 
 void Queue::flush() const { check(clFlush(commands()), "clFlush"); }

@@ -38,7 +38,7 @@ class Queue : public plugin::QueuedDevice {
   std::chrono::duration<double> time_between(bp_event from, bp_event to) final;
   void release_event(bp_event event) noexcept final;
 
-  /// `name` is a string literal. Waits only if the queue is about a thousand launches long.
+  /// `name` is a string literal. Waits only if the queue is about a thousand commands long.
   void launch(cl_kernel kernel, const char* name, Range range);
   /// Starts what is queued. A driver may otherwise hold it back until the next wait.
   void flush() const;
@@ -50,7 +50,16 @@ class Queue : public plugin::QueuedDevice {
   std::optional<Tracer>& tracer() { return tracer_; }
 
  private:
-  [[nodiscard]] Event mark() const;
+  struct Command {
+    const char* name;
+    Event event;
+  };
+
+  template <class Enqueue, class... Arguments>
+  cl_event enqueue(const char* name, Enqueue function, Arguments... arguments);
+  void wait_for(cl_event event);
+  /// Forgets the commands that have finished, and throws the first failure among them.
+  void retire();
   cl_int try_to_allocate(std::size_t bytes, cl_mem& memory) const;
 
   Hardware hardware_;
@@ -59,8 +68,7 @@ class Queue : public plugin::QueuedDevice {
   std::optional<Tracer> tracer_;
   std::size_t allocated_bytes_ = 0;
   std::size_t lingering_bytes_ = 0;  ///< released, but perhaps still used by queued work
-  std::size_t launches_ = 0;
-  std::deque<Event> milestones_;
+  std::deque<Command> pending_;
 };
 
 }  // namespace backplane::opencl

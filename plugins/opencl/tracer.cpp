@@ -9,10 +9,11 @@ std::chrono::nanoseconds device_time(cl_event event, cl_profiling_info moment) {
   return std::chrono::nanoseconds(query<cl_long>(clGetEventProfilingInfo, event, moment));
 }
 
-void Tracer::add(const char* name, std::chrono::steady_clock::time_point queued, Event event) {
+void Tracer::add(const char* name, std::chrono::steady_clock::time_point queued, cl_event event) {
   constexpr std::size_t most_launches = 1U << 17U;
   if (launches_.size() < most_launches) {
-    launches_.push_back({name, queued, std::move(event)});
+    check(clRetainEvent(event), "clRetainEvent");
+    launches_.push_back({name, queued, Event(event)});
   } else {
     ++lost_;
   }
@@ -22,7 +23,7 @@ void Tracer::collect(const bp_kernel_sink& sink) {
   for (; !launches_.empty(); launches_.pop_front()) {
     const Launch& launch = launches_.front();
     cl_event event = launch.event.get();
-    const auto state = query<cl_int>(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS);
+    const cl_int state = state_of(event);
     if (state > CL_COMPLETE) break;
     if (state < CL_COMPLETE) continue;  // it failed, which the next wait reports
 

@@ -16,7 +16,7 @@ std::chrono::nanoseconds device_time(cl_event event, cl_profiling_info moment);
 class Tracer {
  public:
   /// `name` is a string literal, and `queued` the host's time just before the launch was enqueued.
-  void add(const char* name, std::chrono::steady_clock::time_point queued, Event event);
+  void add(const char* name, std::chrono::steady_clock::time_point queued, cl_event event);
   /// Reports the launches that have finished, and forgets them.
   void collect(const bp_kernel_sink& sink);
 

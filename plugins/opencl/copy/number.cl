@@ -25,7 +25,7 @@ INLINE Number from_floating(ulong bits, int exponent_bits, int fraction_bits) {
 }
 
 INLINE Number from_integer(long value) {
-  const Number number = {value < 0, false, value < 0 ? -(ulong)value : (ulong)value, 0};
+  const Number number = {value < 0, false, abs(value), 0};
   return number;
 }
 

@@ -118,40 +118,76 @@ TEST_F(PoclCommand, IsNeverTheChoiceOfAuto) {
   EXPECT_EQ(finished.status, 2) << finished.out;
 }
 
+cl_command_queue queue_of(const Device& device) {
+  return static_cast<cl_command_queue>(device.native_stream());
+}
+
+template <class Handle>
+Handle of_queue(const Device& device, cl_command_queue_info name) {
+  Handle handle = nullptr;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression, bugprone-multi-level-implicit-pointer-conversion): a handle
+  EXPECT_EQ(clGetCommandQueueInfo(queue_of(device), name, sizeof handle, &handle, nullptr), CL_SUCCESS);
+  return handle;
+}
+
+/// A write of 7 to a tensor's first element, which holds up the queue until it is given a status.
+class HeldWrite {
+ public:
+  explicit HeldWrite(const Tensor& tensor)
+      : gate_(clCreateUserEvent(of_queue<cl_context>(tensor.device(), CL_QUEUE_CONTEXT), nullptr)) {
+    const float seven = 7;
+    EXPECT_EQ(clEnqueueFillBuffer(queue_of(tensor.device()), static_cast<cl_mem>(native_buffer(tensor)),
+                                  &seven, sizeof seven, 0, sizeof seven, 1, &gate_, &write_),
+              CL_SUCCESS);
+  }
+  HeldWrite(const HeldWrite&) = delete;
+  HeldWrite& operator=(const HeldWrite&) = delete;
+  ~HeldWrite() {
+    clReleaseEvent(write_);
+    clReleaseEvent(gate_);
+  }
+
+  void end_with(cl_int status) const { clSetUserEventStatus(gate_, status); }
+
+ private:
+  cl_event gate_;
+  cl_event write_ = nullptr;  // PoCL 3.1 aborts if a command fails whose event nobody holds
+};
+
 TEST_F(Pocl, ComputesOnNoMoreThreadsThanItIsGivenAndSaysHowMany) {
   const std::string all = open_device(id).info().properties.at("compute_units");
   EXPECT_EQ(open_device(id, {.threads = std::stoi(all) + 1}).info().properties.at("threads"), all);
 
   const Device single = open_device(id, {.threads = 1});
   EXPECT_EQ(single.info().properties.at("threads"), "1");
-  cl_device_id part = nullptr;
   cl_uint units = 0;
-  // NOLINTNEXTLINE(bugprone-sizeof-expression, bugprone-multi-level-implicit-pointer-conversion): a handle
-  clGetCommandQueueInfo(static_cast<cl_command_queue>(single.native_stream()), CL_QUEUE_DEVICE, sizeof part,
-                        &part, nullptr);
-  clGetDeviceInfo(part, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, nullptr);
+  clGetDeviceInfo(of_queue<cl_device_id>(single, CL_QUEUE_DEVICE), CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units,
+                  &units, nullptr);
   EXPECT_EQ(units, 1);
 }
 
 TEST_F(Pocl, LendsItsQueueAndBuffersAndReturnsBeforeQueuedWorkIsDone) {
   const Device device = open_device(id);
   const Tensor source = Tensor::from_host(device, std::array{1.F, 2.F}, {2});
-  const Tensor result = Tensor::from_host(device, std::array{0.F, 0.F}, {2});
+  const Tensor result = Tensor::allocate(device, source.layout());
   copy(source, result);
 
-  auto* queue = static_cast<cl_command_queue>(device.native_stream());
-  cl_context context = nullptr;
-  // NOLINTNEXTLINE(bugprone-sizeof-expression, bugprone-multi-level-implicit-pointer-conversion): a handle
-  ASSERT_EQ(clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, nullptr), CL_SUCCESS);
-  cl_event gate = clCreateUserEvent(context, nullptr);
-  const float seven = 7;
-  ASSERT_EQ(clEnqueueFillBuffer(queue, static_cast<cl_mem>(native_buffer(source)), &seven, sizeof seven, 0,
-                                sizeof seven, 1, &gate, nullptr),
-            CL_SUCCESS);
+  const HeldWrite write(source);
   copy(source, result);  // would never return if it waited
-  clSetUserEventStatus(gate, CL_COMPLETE);
+  write.end_with(CL_COMPLETE);
   EXPECT_EQ(result.to_vector<float>(), (std::vector{7.F, 2.F}));
-  clReleaseEvent(gate);
+}
+
+TEST_F(Pocl, NamesAKernelThatFailedInTheQueueAtTheNextWait) {
+  const Device device = open_device(id);
+  const Tensor source = Tensor::from_host(device, std::array{1.F, 2.F}, {2});
+  const Tensor result = Tensor::allocate(device, source.layout());
+  copy(source, result);
+
+  const HeldWrite write(source);
+  copy(source, result);
+  write.end_with(CL_OUT_OF_RESOURCES);
+  EXPECT_REFUSED(Error, device.synchronize(), "copy_bits failed in the queue");
 }
 
 TEST_F(Pocl, RefusesMoreThanItsLargestBufferAndGoesOn) {
