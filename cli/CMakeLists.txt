@@ -12,6 +12,7 @@ add_executable(backplane_cli
   conv_tables.cpp
   destination.cpp
   devices.cpp
+  doctor.cpp
   examples.cpp
   heat.cpp
   infer.cpp

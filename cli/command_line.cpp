@@ -6,6 +6,7 @@
 #include "commands.hpp"
 #include "completion/command.hpp"
 #include "conv_tables.hpp"
+#include "doctor.hpp"
 #include "infer.hpp"
 #include "numbers.hpp"
 #include "report.hpp"
@@ -137,6 +138,7 @@ ExitStatus run_command_line(int count, const char* const* words) {
         .subcommand("devices", "List the backends and their devices",
                     [&] { return run_devices(all.run.files.json); })
         .path("--json", all.run.files.json, "Also write the list as JSON; - is standard output, alone");
+    add_doctor(program);
     const Command compare =
         program.subcommand("compare", "Time a workload on each backend, in fresh processes");
     add_heat(program, compare, all);

@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <cstring>
 #include <exception>
+#include <sstream>
 
 namespace backplane::cli {
 namespace {
@@ -35,6 +36,14 @@ std::string printable_lines(std::string_view text) {
     text.remove_prefix(end + 1);
   }
   return lines + printable(text);
+}
+
+// No file says that a GPU went unused, so those lines must not be dropped with the other words.
+void complain_of_passing_over(const std::string& words) {
+  std::istringstream lines(words);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("auto passed over ")) complain(line);
+  }
 }
 
 }  // namespace
@@ -106,8 +115,12 @@ void Destination::deliver(const std::string& words, const std::string& json,
       if (!failure) failure = std::current_exception();
     }
   };
-  if (std::ranges::none_of(result_formats, [&](const Format& format) { return files_.*format.path == "-"; }))
+  if (std::ranges::none_of(result_formats,
+                           [&](const Format& format) { return files_.*format.path == "-"; })) {
     attempt([&] { print(printable_lines(words)); });
+  } else {
+    complain_of_passing_over(words);
+  }
   for (const Format& format : result_formats) {
     const std::filesystem::path& path = files_.*format.path;
     if (path.empty()) continue;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <backplane/doctor.hpp>
 #include <backplane/report.hpp>
 #include <backplane/text.hpp>
 
@@ -13,10 +14,9 @@ ExitStatus run_devices(const std::filesystem::path& json) {
   const Destination destination(json);
   constexpr Table::Align left = Table::Align::left;
   Table table({{"backend", left}, {"kind", left}, {"memory"}, {"device", left}, {"versions", left}});
-  std::vector<BackendInfo> backends;
-  for (const std::string& name : backend_names()) {
-    const BackendInfo& backend = backends.emplace_back(describe_backend(name));
-    if (backend.devices.empty()) table.add({name, "unavailable: " + backend.reason});
+  const std::vector<BackendInfo> backends = describe_backends();
+  for (const BackendInfo& backend : backends) {
+    if (backend.devices.empty()) table.add({backend.name, "unavailable: " + backend.reason});
     for (const DeviceInfo& device : backend.devices) {
       std::vector<std::string> versions;
       versions.reserve(device.properties.size());

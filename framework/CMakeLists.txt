@@ -20,8 +20,17 @@ add_library(backplane SHARED
   loading/contract.cpp
   loading/device.cpp
   loading/discovery.cpp
+  loading/doctor/causes.cpp
+  loading/doctor/diagnosis.cpp
+  loading/doctor/json.cpp
+  loading/doctor/search.cpp
+  loading/elf_file.cpp
   loading/host_services.cpp
   loading/plugin.cpp
+  loading/probe/child.cpp
+  loading/probe/parent.cpp
+  loading/probe/transcript.cpp
+  loading/verdicts.cpp
   machine.cpp
   operations/conv.cpp
   operations/conv_eager.cpp
@@ -89,6 +98,7 @@ set_source_files_properties(machine.cpp PROPERTIES COMPILE_DEFINITIONS
   "BACKPLANE_VERSION=\"${PROJECT_VERSION}\";BACKPLANE_BUILD_TYPE=\"$<CONFIG>\";\
 BACKPLANE_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 
+add_subdirectory(loading/probe)
 add_subdirectory(profiling/nvtx)
 include(report/Sources.cmake)
 include(graph/Sources.cmake)

@@ -30,6 +30,9 @@ class ChildProcess {
   /// Empty if the child ended or stayed silent for `patience`. Throws Interrupted.
   std::optional<std::string> read_line(Seconds patience);
 
+  /// What has come after the last line that read_line() returned.
+  [[nodiscard]] const std::string& unread() const { return received_; }
+
   /// How it ended, as "exited with status 3"; empty while it runs.
   [[nodiscard]] std::optional<std::string> ending() const;
 

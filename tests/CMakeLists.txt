@@ -105,7 +105,9 @@ backplane_add_test(training_tests solvers/network/training_test.cpp)
 target_link_libraries(training_tests PRIVATE test_support Backplane::network)
 
 backplane_add_test(cli_tests
+  cli/auto_test.cpp
   cli/conv_test.cpp
+  cli/doctor_test.cpp
   cli/heat_test.cpp
   cli/measuring_test.cpp
   cli/networks_test.cpp

@@ -12,6 +12,7 @@
 
 #include "compare/workers.hpp"
 #include "loading/discovery.hpp"
+#include "loading/verdicts.hpp"
 #include "timing/phase_clock.hpp"
 #include "timing/statistics.hpp"
 
@@ -81,6 +82,18 @@ class Comparison {
       if (contest == contests_.end()) contest = contests_.emplace(contests_.end());
       Row& row = contest->emplace_back(make_row(arguments, info, backend, threads, sweep));
       if (!sweep) row.place = row.cache;
+    }
+  }
+
+  // A plugin that cannot even start is like one that does not load, and is not waited for until the timeout.
+  void rule_out(const std::map<std::string, std::string>& reasons) {
+    for (Contest& contest : contests_) {
+      for (Row& row : contest) {
+        if (!reasons.contains(row.job.backend)) continue;
+        row.result.status = Status::unavailable;
+        row.result.reason = reasons.at(row.job.backend);
+        progress_.total -= options_.rounds;
+      }
     }
   }
 
@@ -293,6 +306,7 @@ Report compare(const std::string& name, const std::vector<Arguments>& variants, 
                      Sweep{subject, options.swept, point.value});
     }
   }
+  if (options.backends.empty()) comparison.rule_out(detail::fatal_backends());
   return comparison.run(worker);
 }
 

@@ -2,54 +2,41 @@
 
 #include <algorithm>
 #include <backplane/backends.hpp>
+#include <backplane/doctor.hpp>
 #include <backplane/error.hpp>
 #include <backplane/workload.hpp>
 #include <map>
+#include <tuple>
 
 #include "loading/discovery.hpp"
+#include "loading/host_services.hpp"
 #include "loading/plugin.hpp"
+#include "loading/verdicts.hpp"
 #include "profiling/profiler.hpp"
+#include "timing/phase_clock.hpp"
 
 namespace backplane {
 namespace {
 
+using detail::Clock;
 using detail::Plugin;
+using detail::PluginFile;
+using detail::Verdict;
 
-Plugin& load(const std::string& name) { return Plugin::load(name, detail::find_plugin(name)); }
-
-Device open_profiled(Plugin& plugin, int index, const DeviceOptions& options) {
-  const std::shared_ptr<detail::DeviceState> state = plugin.open(index, options);
+Device profiled(const std::shared_ptr<detail::DeviceState>& state) {
   detail::offer_to_profiler(state);
   return Device(state);
 }
 
 Device open_named(std::string_view id, const DeviceOptions& options) {
   const auto [backend, index] = detail::parse_device_id(id);
-  return open_profiled(load(backend), index, options);
+  return profiled(Plugin::load(backend, detail::find_plugin(backend)).open(index, options));
 }
 
-struct Candidate {
-  Plugin* plugin;
-  int index;
-  int priority;
-};
-
-// Best first. Backends without a device are added to `reasons`.
-std::vector<Candidate> rank_devices(const std::string& operation, std::vector<std::string>& reasons) {
-  std::vector<Candidate> candidates;
-  for (const std::string& name : backend_names()) {
-    try {
-      Plugin& plugin = load(name);
-      for (const DeviceInfo& device : plugin.devices()) {
-        const int priority = plugin.priority(device.index, operation);
-        if (priority > BP_PRIORITY_NEVER) candidates.push_back({&plugin, device.index, priority});
-      }
-    } catch (const Error& error) {
-      reasons.emplace_back(error.what());
-    }
-  }
-  std::ranges::stable_sort(candidates, std::greater(), &Candidate::priority);
-  return candidates;
+BackendInfo describe(const PluginFile& plugin, const Verdict& verdict) {
+  BackendInfo info{.name = plugin.backend, .file = plugin.file, .reason = verdict.reason};
+  for (const detail::RankedDevice& device : verdict.devices) info.devices.push_back(device.info);
+  return info;
 }
 
 // From "a: why" and "b: why", "a, b: why".
@@ -65,44 +52,173 @@ std::string merged(const std::vector<std::string>& reasons) {
   return text;
 }
 
-// `workload` is null if any device will do.
-DeviceChoice open_best(const Workload* workload, const DeviceOptions& options) {
-  std::vector<std::string> reasons;
-  const std::vector<Candidate> candidates = rank_devices(workload ? workload->info().operation : "", reasons);
-  for (const Candidate& candidate : candidates) {
+// Tries the devices from the highest rank down. A plugin with devices is loaded only when it comes first, and
+// what it then says takes the verdict's place.
+class Chooser {
+ public:
+  // `workload` is null if any device will do.
+  explicit Chooser(const Workload* workload)
+      : workload_(workload), operation_(workload ? workload->info().operation : "") {}
+
+  DeviceChoice open_best(const DeviceOptions& options) {
+    const PhaseScope phase(Phase::load);
+    const std::vector<PluginFile> plugins = detail::visible_plugins();
+    const std::vector<Verdict> verdicts = detail::verdicts_on(plugins, operation_);
+    for (std::size_t i = 0; i < plugins.size(); ++i) consider(plugins[i], verdicts[i]);
+
+    bool tried = false;
+    while (!candidates_.empty() && candidates_.front().priority > BP_PRIORITY_NEVER) {
+      const Candidate best = candidates_.front();
+      if (!best.confirmed) {
+        confirm(best.plugin);
+        continue;
+      }
+      candidates_.erase(candidates_.begin());
+      tried = true;
+      if (const std::optional<Device> device = open(best, options)) {
+        if (device->info().kind != DeviceKind::gpu) explain_outranked_gpus(device->info());
+        return {*device, reasons_};
+      }
+    }
+    if (reasons_.empty())
+      throw Unavailable("no backend was found; see BACKPLANE_PLUGIN_PATH and BACKPLANE_HIDE");
+    const std::string list = merged(reasons_);
+    if (!workload_ || !tried) throw Unavailable("no backend is available: " + list);
+    throw Unsupported(fmt::format("no backend can run {}: {}", workload_->info().name, list));
+  }
+
+  // The reasons that are more than "this machine has no such hardware".
+  [[nodiscard]] const std::vector<std::string>& surprises() const { return surprises_; }
+
+ private:
+  struct Candidate {
+    PluginFile plugin;
+    DeviceInfo device;
+    int priority;
+    bool confirmed;
+  };
+
+  void pass_over(std::string reason, bool surprising) {
+    std::ranges::replace(reason, '\n', ' ');
+    if (surprising) surprises_.push_back(reason);
+    reasons_.push_back(std::move(reason));
+  }
+
+  void enter(const PluginFile& plugin, const Verdict& verdict, bool confirmed) {
+    if (verdict.devices.empty()) {
+      const auto is_problem = [](const Symptom& symptom) { return symptom.severity != Severity::note; };
+      pass_over(
+          fmt::format("{}: {}", plugin.backend, verdict.reason),
+          verdict.outcome != Verdict::Outcome::answered || std::ranges::any_of(verdict.symptoms, is_problem));
+    }
+    for (const detail::RankedDevice& device : verdict.devices)
+      candidates_.push_back({plugin, device.info, device.priorities.at(operation_), confirmed});
+    std::ranges::sort(candidates_, [](const Candidate& a, const Candidate& b) {
+      return std::tie(b.priority, a.device.backend, a.device.index) <
+             std::tie(a.priority, b.device.backend, b.device.index);
+    });
+  }
+
+  // "No device" is never taken on trust, or a GPU that has appeared since might be missed. Such a verdict
+  // only says that the plugin is safe to ask, which is quicker than starting a process.
+  void consider(const PluginFile& plugin, const Verdict& verdict) {
+    if (verdict.is_fatal() || !verdict.devices.empty()) {
+      enter(plugin, verdict, false);
+      return;
+    }
+    Verdict fresh = detail::ask_directly(plugin, operation_);
+    std::ranges::replace(fresh.reason, '\n', ' ');  // as the probe's was
+    if (fresh.reason == verdict.reason) {
+      fresh.symptoms = verdict.symptoms;
+    } else if (verdict.outcome != Verdict::Outcome::not_probed) {
+      detail::forget_verdict(plugin.file);
+    }
+    enter(plugin, fresh, true);
+  }
+
+  void confirm(const PluginFile& plugin) {
+    const std::size_t expected =
+        std::erase_if(candidates_, [&](const Candidate& other) { return other.plugin.file == plugin.file; });
+    const Verdict verdict = detail::ask_directly(plugin, operation_);
+    if (verdict.devices.size() != expected) detail::forget_verdict(plugin.file);
+    enter(plugin, verdict, true);
+  }
+
+  std::optional<Device> open(const Candidate& candidate, const DeviceOptions& options) {
     try {
-      const Device device = open_profiled(*candidate.plugin, candidate.index, options);
-      const Support support = workload ? workload->supports(device) : Support{};
-      if (support) return {device, reasons};
-      reasons.push_back(fmt::format("{}: {}", device.info().id(), support.reason));
+      Plugin& plugin = Plugin::load(candidate.plugin.backend, candidate.plugin.file);
+      Device device = profiled(plugin.open(candidate.device.index, options, began_));
+      const Support support = workload_ ? workload_->supports(device) : Support{};
+      if (support) return device;
+      pass_over(fmt::format("{}: {}", device.info().id(), support.reason), true);
     } catch (const InvalidInput&) {
       throw;
     } catch (const Error& error) {
-      reasons.emplace_back(error.what());
+      pass_over(error.what(), true);
+    }
+    return std::nullopt;
+  }
+
+  // A line for each backend, however many cards it has.
+  void explain_outranked_gpus(const DeviceInfo& chosen) {
+    std::set<std::string> explained;
+    for (const Candidate& other : candidates_) {
+      if (other.device.kind != DeviceKind::gpu || !explained.insert(other.device.backend).second) continue;
+      pass_over(fmt::format("{}: its plugin ranks it below {} for this job", other.device.id(), chosen.id()),
+                false);
     }
   }
-  if (reasons.empty())
-    throw Unavailable("no backend was found; see BACKPLANE_PLUGIN_PATH and BACKPLANE_HIDE");
-  const std::string list = merged(reasons);
-  if (!workload || candidates.empty()) throw Unavailable("no backend is available: " + list);
-  throw Unsupported(fmt::format("no backend can run {}: {}", workload->info().name, list));
+
+  Clock::time_point began_ = Clock::now();
+  const Workload* workload_;
+  std::string operation_;
+  std::vector<Candidate> candidates_;  // the best first
+  std::vector<std::string> reasons_;
+  std::vector<std::string> surprises_;
+};
+
+// For a caller that is not handed the reasons.
+void warn_once(const std::string& reason) {
+  static std::mutex mutex;
+  static auto& said = *new std::set<std::string>;
+  const std::scoped_lock lock(mutex);
+  if (said.insert(reason).second)
+    detail::host_services().log(BP_LOG_WARNING, ("auto passed over " + reason).c_str());
 }
 
 }  // namespace
 
 BackendInfo describe_backend(const std::string& name) {
-  BackendInfo info{.name = name};
+  PluginFile plugin{.backend = name};
   try {
-    info.file = detail::find_plugin(name);
-    info.devices = Plugin::load(name, info.file).devices();
+    plugin.file = detail::find_plugin(name);
   } catch (const Error& error) {
-    info.reason = detail::without_backend(error.what(), name);
+    return {.name = name, .reason = detail::without_backend(error.what(), name)};
   }
-  return info;
+  const Verdict verdict = detail::verdicts_on({plugin}).front();
+  return describe(plugin, verdict.is_fatal() ? verdict : detail::ask_directly(plugin, ""));
+}
+
+std::vector<BackendInfo> describe_backends() {
+  const std::vector<PluginFile> plugins = detail::visible_plugins();
+  std::vector<Verdict> verdicts = detail::verdicts_on(plugins, "", detail::Recall::only_hangs);
+  std::vector<BackendInfo> backends;
+  for (std::size_t i = 0; i < plugins.size(); ++i) {
+    if (verdicts[i].outcome == Verdict::Outcome::not_probed)
+      verdicts[i] = detail::ask_directly(plugins[i], "");
+    for (const std::string& warning : verdicts[i].warnings)
+      detail::host_services().log(BP_LOG_WARNING, warning.c_str());
+    backends.push_back(describe(plugins[i], verdicts[i]));
+  }
+  return backends;
 }
 
 Device open_device(std::string_view id, const DeviceOptions& options) {
-  return id == "auto" ? open_best(nullptr, options).device : open_named(id, options);
+  if (id != "auto") return open_named(id, options);
+  Chooser chooser(nullptr);
+  Device device = chooser.open_best(options).device;
+  for (const std::string& reason : chooser.surprises()) warn_once(reason);
+  return device;
 }
 
 // Checking an answer is no part of the work, so the kernel profiler does not hear of the oracle.
@@ -112,7 +228,7 @@ Device open_reference() {
 }
 
 DeviceChoice choose_device(std::string_view id, const Workload& workload, const DeviceOptions& options) {
-  if (id == "auto") return open_best(&workload, options);
+  if (id == "auto") return Chooser(&workload).open_best(options);
   const Device device = open_named(id, options);
   if (const Support support = workload.supports(device); !support) {
     throw Unsupported(fmt::format("{}: {}", device.info().id(), support.reason));

@@ -17,46 +17,68 @@ namespace {
 namespace fs = std::filesystem;
 
 // Found as the library loads, since the loader may know it by a path relative to the working directory.
-const fs::path own_folder = fs::absolute(boost::dll::this_line_location().parent_path());
-
-// An empty entry does not mean the working directory, as it would in PATH.
-std::vector<fs::path> search_path() {
-  std::vector<fs::path> folders;
-  for (const std::string& entry : detail::environment_list("BACKPLANE_PLUGIN_PATH", ':')) {
-    folders.push_back(fs::absolute(entry));
-  }
-  folders.push_back(own_folder);
-  return folders;
-}
+const fs::path own_file = fs::absolute(boost::dll::this_line_location());
+const fs::path own_folder = own_file.parent_path();
 
 std::map<std::string, fs::path> plugin_files() {
-  constexpr std::string_view prefix = "libbackplane-";
   std::map<std::string, fs::path> files;
-  for (const fs::path& folder : search_path()) {
-    std::error_code missing;
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
-      const std::string stem = entry.path().stem().string();
-      if (entry.path().extension() == ".so" && stem.starts_with(prefix) && stem != prefix) {
-        files.emplace(stem.substr(prefix.size()), entry.path().lexically_normal());
-      }
+  for (const fs::path& folder : detail::search_path()) {
+    std::error_code unreadable;
+    for (const fs::path& file : detail::files_in(folder, unreadable)) {
+      if (std::string name = detail::backend_of(file); !name.empty())
+        files.emplace(std::move(name), file.lexically_normal());
     }
   }
   return files;
-}
-
-bool is_hidden(const std::string& name) {
-  return std::ranges::count(detail::environment_list("BACKPLANE_HIDE", ','), name) > 0;
 }
 
 }  // namespace
 
 const fs::path& detail::library_folder() { return own_folder; }
 
+const fs::path& detail::library_file() { return own_file; }
+
+// An empty entry does not mean the working directory, as it would in PATH.
+std::vector<fs::path> detail::search_path() {
+  std::vector<fs::path> folders;
+  for (const std::string& entry : environment_list("BACKPLANE_PLUGIN_PATH", ':')) {
+    std::error_code no_working_directory;
+    const fs::path folder = fs::absolute(entry, no_working_directory);
+    if (!no_working_directory) folders.push_back(folder);
+  }
+  folders.push_back(own_folder);
+  return folders;
+}
+
+std::vector<fs::path> detail::files_in(const fs::path& folder, std::error_code& failure) {
+  std::vector<fs::path> files;
+  for (fs::directory_iterator entry(folder, failure), end; entry != end; entry.increment(failure))
+    files.push_back(entry->path());
+  std::ranges::sort(files);
+  return files;
+}
+
+std::string detail::backend_of(const fs::path& file) {
+  constexpr std::string_view prefix = "libbackplane-";
+  const std::string stem = file.stem().string();
+  return file.extension() == ".so" && stem.starts_with(prefix) ? stem.substr(prefix.size()) : "";
+}
+
+bool detail::is_hidden(const std::string& name) {
+  return std::ranges::count(environment_list("BACKPLANE_HIDE", ','), name) > 0;
+}
+
+std::vector<detail::PluginFile> detail::visible_plugins() {
+  std::vector<PluginFile> plugins;
+  for (const auto& [name, file] : plugin_files()) {
+    if (!is_hidden(name)) plugins.push_back({name, file});
+  }
+  return plugins;
+}
+
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
-  for (const auto& [name, file] : plugin_files()) {
-    if (!is_hidden(name)) names.push_back(name);
-  }
+  for (const detail::PluginFile& plugin : detail::visible_plugins()) names.push_back(plugin.backend);
   return names;
 }
 

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 #include <string>
+#include <system_error>
+#include <vector>
 
 namespace backplane::detail {
 
@@ -15,6 +17,26 @@ DeviceId parse_device_id(std::string_view id);
 
 /// Where libbackplane itself is.
 const std::filesystem::path& library_folder();
+const std::filesystem::path& library_file();
+
+/// The folders of BACKPLANE_PLUGIN_PATH, and last library_folder().
+std::vector<std::filesystem::path> search_path();
+
+/// The entries of `folder`, sorted, as far as they can be read.
+std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder, std::error_code& failure);
+
+/// NAME for libbackplane-NAME.so, and empty for any other file.
+std::string backend_of(const std::filesystem::path& file);
+
+bool is_hidden(const std::string& name);
+
+struct PluginFile {
+  std::string backend;
+  std::filesystem::path file;
+};
+
+/// Those of backend_names().
+std::vector<PluginFile> visible_plugins();
 
 enum class Hidden { refuse, allow };
 

@@ -1,6 +1,5 @@
 #include "loading/plugin.hpp"
 
-#include <elf.h>
 #include <fmt/core.h>
 
 #include <backplane/error.hpp>
@@ -9,11 +8,11 @@
 #include <bit>
 #include <boost/dll/shared_library.hpp>
 #include <cstring>
-#include <fstream>
 #include <map>
 #include <utility>
 
 #include "loading/device_state.hpp"
+#include "loading/elf_file.hpp"
 #include "loading/host_services.hpp"
 #include "timing/phase_clock.hpp"
 
@@ -31,19 +30,25 @@ std::string loader_message(const std::string& text) {
   return text.substr(begin + opening.size(), text.rfind(')') - begin - opening.size());
 }
 
-// The loader maps a library without looking at its length, and faults on one that a copy cut short.
-// The section headers come last.
-bool is_truncated(const std::filesystem::path& file) {
-  Elf64_Ehdr header{};
-  if (!std::ifstream(file).read(reinterpret_cast<char*>(&header), sizeof header)) return false;
-  return std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_ident[EI_CLASS] == ELFCLASS64 &&
-         header.e_shoff + std::uint64_t{header.e_shnum} * header.e_shentsize >
-             std::filesystem::file_size(file);
+// A plugin's RUNPATH may lead into the working directory, often by an empty entry that a build left there.
+void refuse_stray_libraries(const std::filesystem::path& file, const ElfFile& elf) {
+  std::error_code absent;
+  for (const std::string& entry : elf.relative_folders) {
+    const std::filesystem::path folder(entry);
+    if (std::filesystem::equivalent(folder, file.parent_path(), absent)) continue;  // the user named that
+    for (const std::string& library : elf.needed) {
+      if (library.starts_with('/') || !std::filesystem::exists(folder / library, absent)) continue;
+      throw Error(
+          fmt::format("its RUNPATH would take {} from the working directory", (folder / library).string()));
+    }
+  }
 }
 
 // Throws Error with what is wrong with the file.
 bp_plugin read_table(const std::filesystem::path& file) {
-  if (is_truncated(file)) throw Error("the file is truncated");
+  const ElfFile elf = read_elf(file);
+  if (!elf.defect.empty()) throw Error(elf.defect);
+  refuse_stray_libraries(file, elf);
   namespace mode = boost::dll::load_mode;
   std::unique_ptr<boost::dll::shared_library> opened;
   try {
@@ -94,6 +99,16 @@ void require_complete(const bp_plugin& table) {
   }
 }
 
+struct Loaded {
+  std::mutex mutex;
+  std::map<std::filesystem::path, std::unique_ptr<Plugin>> plugins;  // null for one that was refused
+};
+
+Loaded& loaded() {
+  static auto* const all = new Loaded;
+  return *all;
+}
+
 }  // namespace
 
 template <class Action>
@@ -109,18 +124,24 @@ void Plugin::timed(Phase phase, const Action& action) {
 }
 
 Plugin& Plugin::load(const std::string& name, const std::filesystem::path& file) {
-  static std::mutex mutex;
-  static auto& loaded = *new std::map<std::filesystem::path, std::unique_ptr<Plugin>>;
-  const std::scoped_lock lock(mutex);
-  std::unique_ptr<Plugin>& plugin = loaded[file];
+  const std::scoped_lock lock(loaded().mutex);
+  std::unique_ptr<Plugin>& plugin = loaded().plugins[file];
   if (!plugin) plugin.reset(new Plugin(name, file));  // NOLINT(modernize-make-unique): it is private
   return *plugin;
+}
+
+bool Plugin::is_loaded(const std::filesystem::path& file) {
+  const std::scoped_lock lock(loaded().mutex);
+  const auto found = loaded().plugins.find(file);
+  return found != loaded().plugins.end() && found->second;
 }
 
 Plugin::Plugin(std::string name, const std::filesystem::path& file) : name_(std::move(name)) {
   const Scope scope("load " + name_);
   try {
+    take_diagnostics_offer();  // that of a plugin which was then refused
     timed(Phase::load, [&] { table_ = read_table(file); });
+    diagnoses_without_device_ = take_diagnostics_offer();
     require_complete(table_);
   } catch (const Error& error) {
     std::string cause = error.what();
@@ -171,7 +192,8 @@ int Plugin::priority(int index, const std::string& operation) {
   return table_.priority(index, operation.c_str());
 }
 
-std::shared_ptr<DeviceState> Plugin::open(int index, const DeviceOptions& options) {
+std::shared_ptr<DeviceState> Plugin::open(int index, const DeviceOptions& options,
+                                          std::optional<Clock::time_point> choosing_since) {
   const int threads = options.threads == 0 ? default_threads() : options.threads;
   if (threads < 1 || threads > most_threads) {
     throw InvalidInput(fmt::format("cannot use {} threads; use 1 to {}", threads, most_threads));
@@ -190,6 +212,8 @@ std::shared_ptr<DeviceState> Plugin::open(int index, const DeviceOptions& option
   const std::scoped_lock lock(mutex_);
   bp_device handle = nullptr;
   timed(Phase::device, [&] { call(&bp_plugin::open_device, &request, &handle); });
+  if (choosing_since)
+    unpaid_.load += std::max<Seconds>(Seconds::zero(), Clock::now() - *choosing_since - unpaid_.total());
   return std::make_shared<DeviceState>(*this, handle, std::move(info), threads, std::exchange(unpaid_, {}));
 }
 

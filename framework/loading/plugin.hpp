@@ -5,6 +5,7 @@
 #include <backplane/device.hpp>
 #include <filesystem>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,15 +18,20 @@ class Plugin {
  public:
   /// Loads `file`, unless that has been done. Throws Unavailable with the cause.
   static Plugin& load(const std::string& name, const std::filesystem::path& file);
+  static bool is_loaded(const std::filesystem::path& file);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   /// Functions that the plugin is too old to have are null.
   [[nodiscard]] const bp_plugin& table() const { return table_; }
+  /// Whether find_table takes a null device for the diagnostics.
+  [[nodiscard]] bool diagnoses_without_device() const { return diagnoses_without_device_; }
 
   /// Throws Unavailable with the reason if there is none.
   std::vector<DeviceInfo> devices();
   int priority(int index, const std::string& operation);
-  std::shared_ptr<DeviceState> open(int index, const DeviceOptions& options);
+  /// All the time from `choosing_since` on counts as the device's opening cost.
+  std::shared_ptr<DeviceState> open(int index, const DeviceOptions& options,
+                                    std::optional<std::chrono::steady_clock::time_point> choosing_since = {});
 
   /// Calls a function of the table that reports errors, and throws them.
   template <class Function, class... Arguments>
@@ -43,6 +49,7 @@ class Plugin {
 
   std::string name_;
   bp_plugin table_{};
+  bool diagnoses_without_device_ = false;
   std::mutex mutex_;  // for the calls that belong to no device
   // Loading and starting the driver come before any device exists. The next to open pays for them.
   Initialization unpaid_;

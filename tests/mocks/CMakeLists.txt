@@ -28,3 +28,5 @@ foreach(fault incomplete missing_symbol no_entry too_new)
 endforeach()
 file(CONFIGURE OUTPUT libbackplane-not_elf.so CONTENT
   "This is text, and long enough for the loader to look for its header before it gives up on it.\n")
+
+add_subdirectory(ailing)

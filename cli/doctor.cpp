@@ -1,0 +1,95 @@
+#include "doctor.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <backplane/doctor.hpp>
+#include <backplane/text.hpp>
+#include <memory>
+
+#include "destination.hpp"
+#include "table.hpp"
+
+namespace backplane::cli {
+namespace {
+
+constexpr Table::Align left = Table::Align::left;
+
+struct DoctorArguments {
+  std::vector<std::string> backends;
+  bool strict = false;
+  std::filesystem::path json;
+};
+
+std::string folder_table(const Diagnosis& diagnosis) {
+  Table table({{"looked in", left}, {"why", left}, {"found", left}});
+  for (const SearchedFolder& folder : diagnosis.folders) {
+    const std::string none = folder.failure.empty() ? "no plugin" : folder.failure;
+    table.add({folder.path, folder.origin,
+               folder.backends.empty() ? none : fmt::format("{}", fmt::join(folder.backends, ", "))});
+  }
+  return table.text();
+}
+
+std::string backend_table(const Diagnosis& diagnosis) {
+  Table table({{"backend", left}, {"state", left}, {"device", left}});
+  for (const BackendInfo& backend : diagnosis.backends) {
+    // The worst come first.
+    const auto worst = std::ranges::find(diagnosis.symptoms, backend.name, &Symptom::backend);
+    std::string state = backend.devices.empty() ? "unavailable" : "ok";
+    if (worst != diagnosis.symptoms.end() && worst->severity != Severity::note)
+      state = to_string(worst->severity);
+    if (backend.devices.empty()) table.add({backend.name, state, "none"});
+    for (const DeviceInfo& device : backend.devices) table.add({device.id(), state, device.name});
+  }
+  return table.text();
+}
+
+std::string words_for(const Diagnosis& diagnosis) {
+  std::string text = fmt::format("{}\n{}\n", folder_table(diagnosis), backend_table(diagnosis));
+  for (const Symptom& symptom : diagnosis.symptoms) {
+    text += fmt::format("{}: {}{}{}\n", to_string(symptom.severity), symptom.backend,
+                        symptom.backend.empty() ? "" : ": ", symptom.cause);
+    if (!symptom.remedy.empty()) text += fmt::format("  remedy: {}\n", symptom.remedy);
+  }
+  if (!diagnosis.symptoms.empty()) text += '\n';
+
+  const int errors = diagnosis.count(Severity::error);
+  const int warnings = diagnosis.count(Severity::warning);
+  const auto usable = std::ranges::count_if(
+      diagnosis.backends, [](const BackendInfo& backend) { return !backend.devices.empty(); });
+  const std::string problems =
+      errors + warnings == 0
+          ? "Nothing is broken"
+          : fmt::format("{} and {}", format_count(errors, "error"), format_count(warnings, "warning"));
+  return text + fmt::format("{}; {} of {} can be used.\n", problems, usable,
+                            format_count(std::ssize(diagnosis.backends), "backend"));
+}
+
+ExitStatus run_doctor(const DoctorArguments& arguments) {
+  const Destination destination(arguments.json);
+  const Diagnosis diagnosis = diagnose(arguments.backends);
+  destination.deliver(words_for(diagnosis), to_json(diagnosis));
+
+  const auto is_unusable = [](const BackendInfo& backend) { return backend.devices.empty(); };
+  if (!arguments.backends.empty() && std::ranges::any_of(diagnosis.backends, is_unusable))
+    return ExitStatus::bad_input;
+  const bool failed =
+      diagnosis.count(Severity::error) > 0 || (arguments.strict && diagnosis.count(Severity::warning) > 0);
+  return failed ? ExitStatus::failure : ExitStatus::success;
+}
+
+}  // namespace
+
+void add_doctor(const Command& program) {
+  const auto arguments = std::make_shared<DoctorArguments>();
+  const Command command =
+      program.subcommand("doctor", "Try each plugin, and say what is wrong and what to do",
+                         [arguments] { return run_doctor(*arguments); });
+  command.words("backends", "Backends to try (default: all); exit with 2 unless each has a device",
+                [arguments](const std::string& name) { arguments->backends.push_back(name); });
+  command.flag("--strict", arguments->strict, "Exit with 1 for a warning too, not only for an error");
+  command.path("--json", arguments->json, "Also write the findings as JSON; - is standard output, alone");
+}
+
+}  // namespace backplane::cli

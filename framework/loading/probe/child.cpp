@@ -1,0 +1,171 @@
+// What runs in backplane-probe.
+#include <backplane/plugin/diagnostics.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <backplane/error.hpp>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+
+#include "loading/device_state.hpp"
+#include "loading/elf_file.hpp"
+#include "loading/probe/entry.h"
+#include "loading/probe/probe.hpp"
+
+namespace backplane::detail {
+namespace {
+
+using Outcome = Verdict::Outcome;
+using std::to_string;
+
+void send(const std::vector<std::string>& fields) {
+  const std::string line = probe_line(fields);
+  while (write(probe_descriptor, line.data(), line.size()) < 0 && errno == EINTR) {
+  }
+}
+
+void send_device(const RankedDevice& device) {
+  const DeviceInfo& info = device.info;
+  send({"device", info.backend, info.name, to_string(static_cast<int>(info.kind)),
+        to_string(info.memory_bytes), info.shares_host_memory ? "1" : "0", to_string(info.alignment)});
+  for (const auto& [name, value] : info.properties) send({"property", to_string(info.index), name, value});
+  for (const auto& [operation, priority] : device.priorities)
+    send({"priority", to_string(info.index), operation, to_string(priority)});
+}
+
+void send_folder(const char* path) noexcept {
+  // The kernel's folders have no times to go by.
+  const std::string_view name = path;
+  if (!name.starts_with("/proc") && !name.starts_with("/sys")) send({"file", path});
+}
+
+class Trial {
+ public:
+  Trial(ProbeRequest request, unsigned patience) : request_(std::move(request)), patience_(patience) {}
+
+  void run() {
+    Outcome outcome = Outcome::refused;
+    std::string reason;
+    try {
+      begin("loading");
+      Plugin& plugin = Plugin::load(request_.backend, request_.file);
+      outcome = Outcome::answered;
+      reason = try_devices(plugin);
+    } catch (const Error& error) {
+      reason = without_backend(error.what(), request_.backend);
+    }
+    for (const auto& library : loaded_libraries()) send({"file", library});
+    if (thorough()) {
+      for (const auto& runtime : loaded_openmp_runtimes()) send({"openmp", runtime});
+    }
+    begin("exiting");
+    send({"outcome", to_string(static_cast<int>(outcome)), reason});
+  }
+
+ private:
+  [[nodiscard]] bool thorough() const { return request_.depth == ProbeRequest::Depth::examine; }
+
+  void begin(const std::string& stage) const {
+    send({"stage", stage});
+    alarm(patience_ + 5);  // in case the parent cannot act
+  }
+
+  // Returns why there is none.
+  std::string try_devices(Plugin& plugin) {
+    std::vector<RankedDevice> devices;
+    std::string reason;
+    begin("counting its devices");
+    try {
+      devices = rank_devices(plugin, request_.operations);
+    } catch (const Error& error) {
+      reason = without_backend(error.what(), request_.backend);
+    }
+    for (const RankedDevice& device : devices) send_device(device);
+    if (plugin.diagnoses_without_device() && (thorough() || devices.empty())) examine(plugin, nullptr);
+
+    for (const RankedDevice& device : devices) {
+      const auto is_ranked = [](const auto& entry) { return entry.second > BP_PRIORITY_NEVER; };
+      if (!thorough() && std::ranges::none_of(device.priorities, is_ranked)) continue;
+      try_opening(plugin, device.info);
+      if (!thorough()) break;
+    }
+    return reason;
+  }
+
+  void try_opening(Plugin& plugin, const DeviceInfo& info) {
+    begin("opening " + info.id());
+    try {
+      const std::shared_ptr<DeviceState> device = plugin.open(info.index, {.threads = 1});
+      if (thorough() && !examined_) examine(plugin, device->handle());
+      begin("closing " + info.id());
+    } catch (const Error& error) {
+      send({"failure", to_string(info.index), without_backend(error.what(), request_.backend)});
+    }
+  }
+
+  void examine(const Plugin& plugin, bp_device device) {
+    examined_ = true;
+    if (!plugin.table().find_table) return;
+    begin("running its diagnostics");
+    const auto* table =
+        static_cast<const bp_diagnostics_table*>(plugin.table().find_table(device, BP_DIAGNOSTICS_TABLE));
+    if (!table || table->struct_size < sizeof *table || !table->examine) return;
+
+    const auto report = [](void* backend, bp_severity severity, const char* topic, const char* cause,
+                           const char* remedy) noexcept {
+      const auto text = [](const char* given) { return given ? given : ""; };
+      send({"symptom", to_string(severity), *static_cast<std::string*>(backend), text(topic), text(cause),
+            text(remedy)});
+    };
+    const bp_examination examination{sizeof examination, thorough() ? 1 : 0, &request_.backend, report};
+    ErrorSlot error;
+    if (table->examine(&examination, error.get()) != BP_OK) {
+      report(&request_.backend, BP_SEVERITY_WARNING, "diagnostics",
+             ("its diagnostics failed: " + error.message()).c_str(), "tell the plugin's author");
+    }
+  }
+
+  ProbeRequest request_;
+  unsigned patience_;
+  bool examined_ = false;
+};
+
+}  // namespace
+
+std::vector<RankedDevice> rank_devices(Plugin& plugin, const std::set<std::string>& operations) {
+  std::vector<RankedDevice> ranked;
+  for (DeviceInfo& info : plugin.devices()) {
+    RankedDevice& device = ranked.emplace_back(RankedDevice{.info = std::move(info)});
+    for (const std::string& operation : operations)
+      device.priorities[operation] = plugin.priority(device.info.index, operation);
+  }
+  return ranked;
+}
+
+}  // namespace backplane::detail
+
+int backplane_probe(int count, char** words, backplane_probe_listener* listener) {
+  using namespace backplane::detail;
+  if (count < 4) return 2;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  fcntl(probe_descriptor, F_SETFD, FD_CLOEXEC);
+  dup2(probe_descriptor, STDOUT_FILENO);
+  dup2(probe_descriptor, STDERR_FILENO);
+  std::setvbuf(stdout, nullptr, _IONBF, 0);
+  *listener = {.variable = [](const char* name) noexcept { send({"variable", name}); },
+               .folder = send_folder};
+
+  Trial({.backend = words[2],
+         .file = words[3],
+         .operations = {words + 4, words + count},
+         .depth = static_cast<ProbeRequest::Depth>(std::atoi(words[0]))},
+        static_cast<unsigned>(std::atoi(words[1])))
+      .run();
+  return 0;
+}
