@@ -7,6 +7,7 @@
 #include "capture.hpp"
 #include "conv/planner.hpp"
 #include "copy/plan.hpp"
+#include "diagnostics.hpp"
 #include "driver.hpp"
 #include "heat/plan.hpp"
 #include "layers/plans.hpp"
@@ -113,9 +114,19 @@ struct Backend final : plugin::Backend<Device> {
     require_code_for_card(request.index);
     return std::make_unique<Device>(request);
   }
+
+  static void examine(const plugin::Examination& examination) {
+    const LibraryExamination libraries{examination, examine_driver(examination)};
+    if (!examination.thorough()) return;
+    examine_cudnn(libraries);
+    examine_cublas(libraries);
+#ifdef BACKPLANE_CUDA_TOOLKIT
+    examine_cupti(libraries);
+#endif
+  }
 };
 
 }  // namespace
 }  // namespace backplane::cuda
 
-BACKPLANE_PLUGIN(backplane::cuda::Backend)
+BACKPLANE_PLUGIN_WITH_DIAGNOSTICS(backplane::cuda::Backend)

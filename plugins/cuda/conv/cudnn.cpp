@@ -4,12 +4,16 @@
 
 #include <array>
 #include <backplane/plugin/host.hpp>
+#include <optional>
+
+#include "diagnostics.hpp"
 
 namespace backplane::cuda::conv {
 namespace {
 
+constexpr int mode = RTLD_NOW | RTLD_LOCAL;
+
 void* open_library() {
-  constexpr int mode = RTLD_NOW | RTLD_LOCAL;
   if (void* library = dlopen("libcudnn.so.9", mode)) return library;
   const std::string reason = dlerror();
   // The copy that the build found, which need not be on the loader's path.
@@ -25,9 +29,32 @@ void find(void* library, const char* name, Function& function) {
   if (!function) plugin::decline(std::string("needs cuDNN 9 for conv: libcudnn.so.9 has no ") + name);
 }
 
+// As "/lib/libcudnn.so.9 is cuDNN 8.9", unless it is cuDNN 9 or does not say.
+std::optional<std::string> other_version(void* library) {
+  void* function = dlsym(library, "cudnnGetVersion");
+  Dl_info place{};
+  if (!function || dladdr(function, &place) == 0) return std::nullopt;
+  const std::size_t version = reinterpret_cast<decltype(&cudnnGetVersion)>(function)();
+  // Before cuDNN 9 the minor version had one digit.
+  const std::size_t unit = version < 10000 ? 1000 : 10000;
+  if (version / unit == 9) return std::nullopt;
+  return std::string(place.dli_fname) + " is cuDNN " + std::to_string(version / unit) + "." +
+         std::to_string(version % unit / 100);
+}
+
+// The first cuDNN that the loader finds under any of its names, if that is not cuDNN 9.
+std::optional<std::string> wrong_installation() {
+  for (const char* name :
+       {"libcudnn.so.9", "libcudnn.so", "libcudnn.so.10", "libcudnn.so.8", "libcudnn.so.7"}) {
+    if (void* library = dlopen(name, RTLD_LAZY | RTLD_LOCAL)) return other_version(library);
+  }
+  return std::nullopt;
+}
+
 Cudnn load() {
   const plugin::Scope scope("cuDNN", BP_PHASE_LOAD);
   void* library = open_library();
+  if (const auto other = other_version(library)) plugin::decline("needs cuDNN 9 for conv: " + *other);
   Cudnn api{};
   find(library, "cudnnGetVersion", api.get_version);
   find(library, "cudnnGetErrorString", api.get_error_string);
@@ -88,3 +115,15 @@ Handle make_handle(const Queue& queue) {
 }
 
 }  // namespace backplane::cuda::conv
+
+void backplane::cuda::examine_cudnn(const LibraryExamination& examination) try {
+  conv::cudnn();
+} catch (const plugin::Error& error) {
+  const std::string remedy = "install cuDNN 9 for CUDA " + std::to_string(CUDART_VERSION / 1000) +
+                             ", and put its folder first on LD_LIBRARY_PATH";
+  if (const auto other = conv::wrong_installation()) {
+    examination.report(examination.if_wrong(), "cudnn-version", "conv needs cuDNN 9, but " + *other, remedy);
+  } else {
+    examination.report(examination.if_missing(), "no-cudnn", std::string("it ") + error.what(), remedy);
+  }
+}

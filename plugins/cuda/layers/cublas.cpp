@@ -13,6 +13,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "diagnostics.hpp"
+
 namespace backplane::cuda::layers {
 namespace {
 
@@ -275,3 +277,12 @@ std::optional<Gemm> Cublas::plan(const Product& product) {
 }
 
 }  // namespace backplane::cuda::layers
+
+void backplane::cuda::examine_cublas(const LibraryExamination& examination) try {
+  layers::api();
+} catch (const plugin::Error& error) {
+  examination.report(
+      examination.if_missing(), "no-cublas",
+      std::string("matmul runs on a slower kernel, for want of cuBLASLt: ") + error.what(),
+      "install cuBLAS " + std::to_string(CUBLAS_VER_MAJOR) + ", or add its folder to LD_LIBRARY_PATH");
+}

@@ -1,6 +1,7 @@
 // For a toolkit without cuBLAS's headers.
 #include <backplane/plugin/host.hpp>
 
+#include "diagnostics.hpp"
 #include "layers/cublas.hpp"
 
 namespace backplane::cuda::layers {
@@ -12,3 +13,9 @@ std::optional<Gemm> Cublas::plan(const Product& /*product*/) {
 }
 
 }  // namespace backplane::cuda::layers
+
+void backplane::cuda::examine_cublas(const LibraryExamination& examination) {
+  examination.report(examination.if_missing(), "no-cublas",
+                     "matmul runs on a slower kernel, because it was built without cublasLt.h",
+                     "install cuBLAS with its headers, and build again");
+}

@@ -1,4 +1,5 @@
 // For a toolkit whose CUPTI is missing, or too old for counters.
+#include "diagnostics.hpp"
 #include "profiling/profilers.hpp"
 
 namespace backplane::cuda::profiling {
@@ -16,3 +17,11 @@ std::unique_ptr<Session> start_counters(const Target& /*target*/,
 }
 
 }  // namespace backplane::cuda::profiling
+
+#ifndef BACKPLANE_CUPTI_LIBRARY
+void backplane::cuda::examine_cupti(const LibraryExamination& examination) {
+  examination.report(BP_SEVERITY_NOTE, "no-cupti",
+                     "it has no kernel tracing or counters, because it was built without CUPTI",
+                     "to profile kernels, install CUPTI or set CUPTI_ROOT, and build again");
+}
+#endif

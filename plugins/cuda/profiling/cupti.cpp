@@ -5,6 +5,8 @@
 
 #include <cstdlib>
 
+#include "diagnostics.hpp"
+
 namespace backplane::cuda::profiling {
 namespace {
 
@@ -103,3 +105,12 @@ std::string kernel_name(const char* symbol) {
 }
 
 }  // namespace backplane::cuda::profiling
+
+// Only a note, since everything but the profiler works without it.
+void backplane::cuda::examine_cupti(const LibraryExamination& examination) try {
+  profiling::find_function("cuptiGetVersion");
+} catch (const plugin::Error& error) {
+  examination.report(BP_SEVERITY_NOTE, "no-cupti",
+                     std::string("it has no kernel tracing or counters: ") + error.what(),
+                     "to profile kernels, install the CUPTI of CUDA " + std::to_string(CUDA_VERSION / 1000));
+}

@@ -51,6 +51,15 @@ target_link_libraries(cuda_network_test PRIVATE Backplane::backplane cuda_emulat
 target_compile_definitions(cuda_network_test PRIVATE EMULATED_PLUGIN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(cuda_network_test backplane-emulated backplane_plugins)
 
+add_library(cuda_preload MODULE emulator/preload.cpp)
+target_link_libraries(cuda_preload PRIVATE cuda_emulator ${CMAKE_DL_LIBS})
+add_library(cuda_old_libraries MODULE old_libraries.c)
+backplane_add_test(cuda_diagnostics_test diagnostics_test.cpp)
+target_link_libraries(cuda_diagnostics_test PRIVATE test_support)
+target_compile_definitions(cuda_diagnostics_test PRIVATE EMULATED_PLUGIN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}"
+  PRELOAD="$<TARGET_FILE:cuda_preload>" OLD_LIBRARIES="$<TARGET_FILE:cuda_old_libraries>")
+add_dependencies(cuda_diagnostics_test backplane-emulated cuda_old_libraries cuda_preload)
+
 # The suites that every backend takes. A skip would mean that the emulated one declined.
 function(add_emulated_suite name program filter)
   add_test(NAME emulated.${name} COMMAND ${program} --gtest_filter=${filter})
