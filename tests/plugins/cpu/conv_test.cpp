@@ -180,6 +180,9 @@ TEST(Cpu, ListsTheReferenceCodeLastAndSaysWhenItRuns) {
 }
 
 TEST(Cpu, DoesWithoutReordersThatTheWorkspaceLimitExcludes) {
+#ifndef __x86_64__
+  GTEST_SKIP() << "oneDNN may have no kernel here that wants another layout";
+#endif
   const Device device = open_cpu();
   Job job{.layer = parse_descriptor("mb64ic16ih9oc16kh3ph1"), .format = Format::nchw};
   job.layer.options.tuning.algorithm = "reordered";

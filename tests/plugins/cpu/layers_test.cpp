@@ -12,6 +12,13 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
+// Elsewhere it may have only its reference code, to which the plugin prefers the plain loops.
+#ifdef __x86_64__
+constexpr bool onednn_has_kernels = true;
+#else
+constexpr bool onednn_has_kernels = false;
+#endif
+
 // Maxima, and gathers along the fastest axis, are a small part of any network.
 bool is_rare(const Operation& operation) {
   if (operation.name == "gather") return operation.operands[0].layout.shape[1] == 2;
@@ -27,7 +34,7 @@ TEST(CpuLayers, AgreeWithTheReferenceAndKeepCommonOnesOffThePlainLoops) {
       SCOPED_TRACE(layer.name());
       const LayerCase::Outcome outcome = layer.run(cpu);
       EXPECT_LE(layer.error(outcome, layer.run(reference)), 1) << outcome.implementation;
-      if (type != Type::f32 || is_rare(layer.operation)) continue;
+      if (!onednn_has_kernels || type != Type::f32 || is_rare(layer.operation)) continue;
       EXPECT_THAT(outcome.implementation, Not(HasSubstr("plain loops")));
     }
   }
