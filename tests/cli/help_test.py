@@ -90,6 +90,7 @@ class Suggestions(unittest.TestCase):
             "infer --type ": ["f32", "f16", "bf16", "f64"],
             "infer --fallback ref": ["reference"],
             "train --optimizer ": ["adam", "sgd"],
+            "check ref": ["reference"],
             "completion ": ["bash", "zsh", "fish"],
         }.items():
             with self.subTest(line):
