@@ -41,6 +41,17 @@ Segment Axis::segment(Index first, Index end) const {
   return {{first, count, spread}, {aligned.first + low * aligned.step, high - low, aligned.step}};
 }
 
+Range Axis::readers(const Range& range, Index tap) const {
+  Axis alone = *this;
+  alone.taps = 1;
+  alone.padding -= tap * dilation;
+  Range found{range.first, 0};
+  alone.for_each_segment(range, [&](const Segment& part) {
+    if (part.taps.count > 0) found = part.outputs;
+  });
+  return found;
+}
+
 Walk Walk::of(const Box& box, const Quad& strides) {
   Walk walk{.first = offset_of(box, strides)};
   // A step that is never taken may be too long to multiply.

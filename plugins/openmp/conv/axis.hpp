@@ -77,6 +77,9 @@ struct Axis {
   /// The longest segment that starts at the output `first` and stays below `end`.
   [[nodiscard]] Segment segment(Index first, Index end) const;
 
+  /// The outputs of `range` that read an input through this tap. The count may be 0.
+  [[nodiscard]] Range readers(const Range& range, Index tap) const;
+
   /// Visits segments that hold each output of `range` once.
   template <class Visit>
   void for_each_segment(const Range& range, const Visit& visit) const {
@@ -131,6 +134,16 @@ void for_each_line(const Quad& extents, const Visit& visit) {
       for (Index h = 0; h < extents[2]; ++h) visit(n, d, h);
     }
   }
+}
+
+/// Visits (outputs, tap) for each tap in order, with all of `outputs` that read an input through it.
+template <class Visit>
+void for_each_tap(const Axes& axes, const Box& outputs, const Visit& visit) {
+  for_each_line({axes[1].taps, axes[2].taps, axes[3].taps}, [&](Index d, Index h, Index w) {
+    visit(Box{outputs[0], axes[1].readers(outputs[1], d), axes[2].readers(outputs[2], h),
+              axes[3].readers(outputs[3], w)},
+          Box{Range{0, 1}, Range{d, 1}, Range{h, 1}, Range{w, 1}});
+  });
 }
 
 /// Of a box without gaps whose last axis is fastest.

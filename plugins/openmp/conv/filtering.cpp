@@ -9,6 +9,20 @@ namespace {
 
 constexpr Index terms_a_panel = 1024;  // at most 256 KiB, so that the next can be fetched beside it
 
+// On a small image the regions at the edges are a pixel or a few, and each would load the weights again.
+// Going tap by tap loads them once, but needs a table for each tap, and channels enough for a long chain.
+bool sums_by_tap(const Correlation& problem) {
+  constexpr Index most_taps = 27;
+  const Index taps = volume(problem.taps());
+  return taps > 1 && taps <= most_taps && even_size(problem.channels, longest_chain) >= longest_chain * 3 / 4;
+}
+
+// A few weights are not worth fetching, and some more stay in the cache after the first tile.
+Index items_with_cold_weights(const Panels& panels, Index cache, Index items) {
+  if (panels.bytes() <= cache / 32) return 0;
+  return panels.bytes() <= cache / 4 ? panels.blocks().count() : items;
+}
+
 // The largest tiles whose inputs and sums stay in the cache, and that keep every thread busy.
 Schedule choose_schedule(const Task& task, Algorithm algorithm) {
   constexpr Index fewest_pixels = 24;  // below which loading the weights costs more than multiplying them
@@ -16,20 +30,28 @@ Schedule choose_schedule(const Task& task, Algorithm algorithm) {
   const Kernels& kernels = *task.kernels;
   const Index cache = task.processor.cache_bytes;
   const Index threads = task.threads();
-  const Panels panels(problem, kernels, algorithm, terms_a_panel);
+  const bool by_tap = sums_by_tap(problem);
+  const Index taps = volume(problem.taps());
+  // Only the first weights are waited for, so a panel that can be one chain is no more.
+  const Panels panels(problem, kernels, algorithm,
+                      by_tap || taps == 1 ? taps * longest_chain : terms_a_panel);
   const bool staged =
       !task.reads_in_place(algorithm, panels.blocks()) || problem.input.channel != kernels.sum_bytes;
   const Index line_bytes = panels.blocks().widest().line_bytes;
 
-  const Index most_pixels = std::clamp<Index>(cache / 8 / line_bytes, fewest_pixels, 1024);
+  // With one tap, results and weights pass through the cache much faster, so a large tile must leave room.
+  constexpr Index large_tile = 112;  // pixels
+  const Index budget = taps == 1 ? cache / 2 : cache;
+  const Index most_pixels = std::clamp<Index>(budget / 8 / line_bytes, fewest_pixels, 1024);
   for (Index pixels = most_pixels;; pixels = pixels * 7 / 8) {
     const Tiles tiles(problem.outputs(), pixels);
     const Window window(problem, kernels,
                         {staged, algorithm, tiles.size(), problem.groups, problem.channels});
     const Index items = tiles.count() * panels.blocks().count();
     const bool balanced = round_up(items, threads) - items <= items / 16;
-    if (pixels <= fewest_pixels || (balanced && window.bytes() <= cache * 3 / 8))
-      return {&task, panels, tiles, window, panels.bytes() <= cache / 4};
+    const bool fits = window.bytes() <= (pixels > large_tile ? budget : cache) * 3 / 8;
+    if (pixels <= fewest_pixels || (balanced && fits))
+      return {&task, panels, tiles, window, items_with_cold_weights(panels, cache, items), by_tap};
   }
 }
 

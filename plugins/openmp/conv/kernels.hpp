@@ -47,8 +47,14 @@ struct Product {
   Rows<const std::byte> residual;
   Rows<std::byte> result;
   bool relu = false;
-  bool fetch_result = false;  ///< for one that is not in the cache yet
   bool bypass_cache = false;  ///< for aligned results that would be evicted before they are read
+
+  // Rows that are far apart escape the processor's own prefetching. These are fetched, like the residual.
+  Rows<const std::byte> destination;  ///< the result, or where it will be copied
+  Index cold_input_bytes = 0;         ///< of each row, from the first run on; only if `fetch_ahead`
+  /// The next tile's rows, some with each run. Otherwise a tile's own all at once, which stalls it.
+  /// Only `direct` does so, and only with rows of several cache lines.
+  bool fetch_ahead = false;
 };
 
 /// For rows of a certain number of vectors.

@@ -72,8 +72,10 @@ class RegisterTile<T, Kind, std::integer_sequence<int, Row...>, std::integer_seq
     Prefetcher ahead{opaque(lookahead.address),
                      opaque(std::min(lookahead.bytes_a_term * terms_a_step * unrolled, cache_line))};
     for (Index row = first; row < end; row += rows) {
-      if (product.fetch_result) fetch(addresses(product.result, row));
-      if (product.residual.base) fetch(addresses(product.residual, row));
+      if (!fetches_ahead || !product.fetch_ahead || row == 0) {
+        if (product.destination.base) (fetch(product.destination, row + Row), ...);
+        if (product.residual.base) (fetch(product.residual, row + Row), ...);
+      }
       RegisterTile tile({paired ? hn::Zero(tag<T>) : load(product.start, Sum)...});
       tile.add_terms(product, row, ahead);
       if constexpr (paired) {
@@ -110,6 +112,7 @@ class RegisterTile<T, Kind, std::integer_sequence<int, Row...>, std::integer_seq
   static constexpr bool paired = Kind == conv::Algorithm::paired;
   static constexpr Index terms_a_step = paired ? 2 : 1;
   static constexpr Index line_bytes = (paired ? 1 : vectors) * lanes<T> * Index{sizeof(T)};
+  static constexpr bool fetches_ahead = Kind == conv::Algorithm::direct && line_bytes > cache_line;
   static constexpr Index step_bytes = terms_a_step * line_bytes;
   static constexpr Index unrolled =
       tuned<T> && Kind != conv::Algorithm::depthwise && rows == most_rows<T, Kind, vectors> ? 2 : 1;
@@ -123,10 +126,17 @@ class RegisterTile<T, Kind, std::integer_sequence<int, Row...>, std::integer_seq
     return {all.base + all.offsets[first + Row]...};
   }
 
-  // Rows that are far apart escape the processor's own prefetching.
-  template <class Byte>
-  static HWY_INLINE void fetch(const Addresses<Byte>& lines) {
-    for (Index byte = 0; byte < line_bytes; byte += cache_line) (__builtin_prefetch(lines[Row] + byte), ...);
+  static HWY_INLINE void fetch(conv::Rows<const std::byte> all, Index row) {
+    for (Index byte = 0; byte < line_bytes; byte += cache_line)
+      __builtin_prefetch(all.base + all.offsets[row] + byte);
+  }
+
+  static HWY_INLINE void fetch_ahead(const conv::Product& product, Index row) {
+    if (product.destination.base) fetch(product.destination, row);
+    if (product.residual.base) fetch(product.residual, row);
+    const std::byte* const inputs = product.inputs.base + product.inputs.offsets[row];
+    for (Index byte = 0; byte < product.cold_input_bytes; byte += cache_line)
+      __builtin_prefetch(inputs + product.runs.front().input + byte, 0, 2);
   }
 
   static HWY_INLINE Vector<T> load(const std::byte* line, int sum) {
@@ -151,7 +161,14 @@ class RegisterTile<T, Kind, std::integer_sequence<int, Row...>, std::integer_seq
   HWY_INLINE void add_terms(const conv::Product& product, Index row, Prefetcher& ahead) {
     const Inputs inputs = addresses(product.inputs, row);
     const Index stride = terms_a_step * product.term_stride;
+    Index next = row + rows;
+    const Index end_of_next = product.fetch_ahead ? std::min(next + rows, product.rows) : 0;
+    Index credit = 0;  // a run earns `rows`, and a row costs as many as there are runs
     for (const conv::Run& run : product.runs) {
+      if (fetches_ahead && next < end_of_next) {
+        for (credit += rows; credit > 0 && next < end_of_next; credit -= std::ssize(product.runs))
+          fetch_ahead(product, next++);
+      }
       Index offset = run.input;
       const std::byte* line = product.panel + run.panel;
       const Index rest = run.terms & (terms_a_step * unrolled - 1);

@@ -32,6 +32,18 @@ class Chain {
     runs_[count_++] = run;
   }
 
+  /// Makes about `pieces` runs of a single one, so that rows can be fetched between them.
+  void cut(Index pieces) {
+    if (count_ != 1) return;
+    const Run whole = runs_[0];
+    const Index length = round_up(divide_up(whole.terms, pieces), 4);  // whole trips of every inner loop
+    count_ = 0;
+    for (Index done = 0; done < whole.terms; done += length) {
+      runs_[count_++] = {whole.input + done * term_stride_, whole.panel + done * line_bytes_,
+                         std::min(length, whole.terms - done)};
+    }
+  }
+
   void clear() {
     count_ = 0;
     terms_ = 0;
@@ -65,9 +77,9 @@ struct Summation {
     if (chain > 0 || !product.start) product.start = static_cast<const std::byte*>(kernels->zeros);
     if (chain > 0 && (!full || last)) product.carry = {sums, offsets};
     if (!last) {
-      product.residual = {};
+      product.residual = product.destination = {};
       product.result = {sums, offsets};
-      product.relu = product.fetch_result = product.bypass_cache = false;
+      product.relu = product.bypass_cache = false;
     }
     block.multiplier.multiply(product, lookahead);
   }

@@ -12,9 +12,12 @@ TileFilter::Scratch::Scratch(const Schedule& schedule) {
   const Panels& panels = schedule.panels;
   const Index pixels = volume(schedule.tiles.size());
   const Index line_bytes = panels.blocks().widest().line_bytes;
-  const bool folds = panels.slabs().count() * divide_up(panels.lines(), longest_chain) > chains_a_fold;
-  regions = partition.take(pixels * Index{sizeof(Region)});
-  tables = partition.take(4 * pixels * Index{sizeof(Index)});
+  const Index taps = volume(task.problem.taps());
+  const Index chains_a_slab = schedule.by_tap ? taps : divide_up(panels.lines(), longest_chain);
+  const bool folds = panels.slabs().count() * chains_a_slab + (schedule.by_tap ? 2 : 0) > chains_a_fold;
+  rows = schedule.by_tap ? (1 + taps) * pixels : pixels;
+  regions = partition.take((schedule.by_tap ? 1 + taps : pixels) * Index{sizeof(Region)});
+  tables = partition.take(2 * (rows + pixels) * Index{sizeof(Index)});
   bias = partition.take(line_bytes);
   sums = partition.take(pixels * line_bytes);
   totals = partition.take(folds ? pixels * line_bytes / task.kernels->sum_bytes * Index{sizeof(double)} : 0);
@@ -31,8 +34,8 @@ TileFilter::TileFilter(const Schedule& schedule, const Addresses& addresses, std
       scratch_(scratch),
       layout_(schedule),
       input_offsets_(at<Index>(layout_.tables)),
-      sum_offsets_(input_offsets_ + volume(schedule.tiles.size())),
-      output_offsets_(sum_offsets_ + volume(schedule.tiles.size())),
+      sum_offsets_(input_offsets_ + layout_.rows),
+      output_offsets_(sum_offsets_ + layout_.rows),
       residual_offsets_(output_offsets_ + volume(schedule.tiles.size())),
       window_(schedule.window) {
   std::memset(scratch + layout_.bias, 0, schedule.panels.blocks().widest().line_bytes);
@@ -41,8 +44,14 @@ TileFilter::TileFilter(const Schedule& schedule, const Addresses& addresses, std
 void TileFilter::run(const Range& items) {
   const Index blocks = schedule_.panels.blocks().count();
   for (Index item = items.first; item <= items.last(); ++item) {
-    if (item == items.first || item % blocks == 0) open(item / blocks);
+    if (item == items.first || item % blocks == 0) {
+      // The lookahead has fetched this tile's inputs, unless it was busy with weights.
+      cold_inputs_ = cold_weights_;
+      open(item / blocks);
+    }
+    cold_weights_ = item - items.first < schedule_.items_with_cold_weights;
     apply(item % blocks);
+    cold_inputs_ = false;
   }
   if (addresses_.bypass_cache) kernels_.fence();
 }
@@ -61,23 +70,15 @@ void TileFilter::open(Index tile) {
                scratch_ + layout_.stage);
   sum_strides_ = dense_strides(counts(tile_), blocks.widest().line_bytes);
 
-  auto* const regions = at<Region>(layout_.regions);
-  std::size_t count = 0;
-  Index row = 0;
-  for_each_region(problem_.axes, tile_, [&](const Box& outputs, const Box& taps) {
-    const Quad extents = counts(outputs);
-    const Reads reads = volume(counts(taps)) > 0 ? window_.reads(outputs, taps) : Reads{};
-    Walk sums = Walk::of(outputs, sum_strides_);
-    sums.first -= offset_of(tile_, sum_strides_);
-    reads.outputs.list(extents, input_offsets_ + row);
-    sums.list(extents, sum_offsets_ + row);
-    Walk::of(outputs, problem_.output.pixel).list(extents, output_offsets_ + row);
-    if (addresses_.residual)
-      Walk::of(outputs, residual_strides_.pixel).list(extents, residual_offsets_ + row);
-    std::construct_at(regions + count++, Region{row, volume(extents), taps, reads.taps, 0});
-    row += volume(extents);
-  });
-  regions_ = {regions, count};
+  regions_ = {at<Region>(layout_.regions), 0};
+  if (schedule_.by_tap) {
+    list_region(tile_, {});
+    for_each_tap(problem_.axes, tile_,
+                 [&](const Box& outputs, const Box& tap) { list_region(outputs, tap); });
+  } else {
+    for_each_region(problem_.axes, tile_,
+                    [&](const Box& outputs, const Box& taps) { list_region(outputs, taps); });
+  }
 
   // In channels-last memory, what the next tile adds follows what this one reads.
   next_inputs_ = {reinterpret_cast<std::uintptr_t>(scratch_)};
@@ -85,9 +86,27 @@ void TileFilter::open(Index tile) {
     const Index end = end_of_inputs(tile_);
     next_inputs_ =
         look_ahead(addresses_.input, end_of_inputs(schedule_.tiles[tile + 1]) - end, blocks.widest(),
-                   row * blocks.count(), volume(problem_.taps()) * problem_.channels);
+                   volume(counts(tile_)) * blocks.count(), volume(problem_.taps()) * problem_.channels);
     next_inputs_.address += end;
   }
+}
+
+void TileFilter::list_region(const Box& outputs, const Box& taps) {
+  const Index row = regions_.empty() ? 0 : regions_.back().first_row + regions_.back().rows;
+  const Quad extents = counts(outputs);
+  const Reads reads =
+      volume(extents) > 0 && volume(counts(taps)) > 0 ? window_.reads(outputs, taps) : Reads{};
+  Walk sums = Walk::of(outputs, sum_strides_);
+  sums.first -= offset_of(tile_, sum_strides_);
+  reads.outputs.list(extents, input_offsets_ + row);
+  sums.list(extents, sum_offsets_ + row);
+  if (!schedule_.by_tap || row == 0) {
+    Walk::of(outputs, problem_.output.pixel).list(extents, output_offsets_ + row);
+    if (addresses_.residual)
+      Walk::of(outputs, residual_strides_.pixel).list(extents, residual_offsets_ + row);
+  }
+  regions_ = {regions_.data(), regions_.size() + 1};
+  std::construct_at(&regions_.back(), Region{row, volume(extents), taps, reads.taps, 0});
 }
 
 bool TileFilter::in_place(const ImageStrides& strides, const Block& block) const {
@@ -102,8 +121,9 @@ Product TileFilter::ends_of(const Block& block) const {
   if (in_place(problem_.output, block)) {
     product.result = {addresses_.output + first * problem_.output.channel, output_offsets_};
     product.bypass_cache = addresses_.bypass_cache;
-    product.fetch_result = !addresses_.bypass_cache;
   }
+  if (problem_.output.channel == kernels_.element_bytes && !product.bypass_cache)
+    product.destination = {addresses_.output + first * problem_.output.channel, output_offsets_};
   if (operands.bias) {
     const Index stride = byte_stride(*operands.bias, 0);
     kernels_.widen(addresses_.bias + first * stride, scratch_ + layout_.bias, {1, 0, 0},
@@ -127,21 +147,12 @@ void TileFilter::apply(Index block_index) {
   const Panels& panels = schedule_.panels;
   const Block block = panels.blocks()[block_index];
   Summation summation{&kernels_, block, scratch_ + layout_.sums, at<double>(layout_.totals), next_inputs_};
-  Product product = ends_of(block);
-  for (Index slab = 0; slab < panels.slabs().count(); ++slab) {
-    const Index panel = block_index * panels.slabs().count() + slab;
-    product.panel = addresses_.panels + panel * panels.pitch();
-    product.inputs = {window_.base() + block.groups.first * window_.group_stride() +
-                          panels.slabs()[slab].first * window_.channel_stride(),
-                      input_offsets_};
-    if (!schedule_.weights_stay_cached) {
-      // A little early, since the edges of the image have fewer terms.
-      summation.lookahead = look_ahead(addresses_.panels + (panel + 1) % panels.count() * panels.pitch(),
-                                       panels.pitch(), block, volume(counts(tile_)), panels.lines() * 3 / 4);
-    }
-    for (Region& region : regions_) add_slab(summation, product, region, slab);
+  if (schedule_.by_tap) {
+    add_by_tap(summation, ends_of(block), block_index);
+  } else {
+    add_by_region(summation, ends_of(block), block_index);
   }
-  next_inputs_ = summation.lookahead;
+  if (!cold_weights_) next_inputs_ = summation.lookahead;
 
   if (in_place(problem_.output, block)) return;
   const ImageStrides& output = problem_.output;
@@ -151,23 +162,70 @@ void TileFilter::apply(Index block_index) {
            {{block.outputs.count, kernels_.sum_bytes, output.channel}});
 }
 
-// The chains depend on the region's taps and the slab alone, so the bits depend on no tile or layout.
-void TileFilter::add_slab(Summation& summation, Product product, Region& region, Index slab) const {
+void TileFilter::read_slab(Product& product, const Block& block, Index block_index, Index slab) const {
+  const Panels& panels = schedule_.panels;
+  product.panel = addresses_.panels + (block_index * panels.slabs().count() + slab) * panels.pitch();
+  product.inputs = {window_.base() + block.groups.first * window_.group_stride() +
+                        panels.slabs()[slab].first * window_.channel_stride(),
+                    input_offsets_};
+}
+
+// While so many rows and terms are multiplied, fetches as many lines from `end` on.
+void TileFilter::fetch_weights(Summation& summation, const std::byte* end, Index rows, Index terms) const {
+  if (!cold_weights_) return;
+  if (end >= addresses_.panels + schedule_.panels.bytes()) end = addresses_.panels;
+  // A little early, since the edges of the image have fewer terms.
+  summation.lookahead =
+      look_ahead(end, terms * summation.block.line_bytes, summation.block, rows, terms * 3 / 4);
+}
+
+void TileFilter::add_by_region(Summation& summation, Product product, Index block_index) {
+  const Panels& panels = schedule_.panels;
+  for (Region& region : regions_) region.chains = 0;
+  for (Index slab = 0; slab < panels.slabs().count(); ++slab) {
+    read_slab(product, summation.block, block_index, slab);
+    fetch_weights(summation, product.panel + panels.pitch(), volume(counts(tile_)), panels.lines());
+    for (Region& region : regions_)
+      add_slab(summation, product, region, slab, slab + 1 == panels.slabs().count());
+  }
+}
+
+// A tap misses some pixels, so the chains that start, fold and end the sums are empty ones over all.
+void TileFilter::add_by_tap(Summation& summation, Product product, Index block_index) {
   const Slabs& slabs = schedule_.panels.slabs();
-  const Index channels = slabs[slab].count;
+  product.rows = regions_.front().rows;
+  Index chain = 0;
+  for (Index slab = 0; slab < slabs.count(); ++slab) {
+    read_slab(product, summation.block, block_index, slab);
+    const std::byte* end = product.panel;
+    for (Region& tap : regions_.subspan(1)) {
+      if (chain % chains_a_fold == 0) summation.add(product, sum_offsets_, chain++, false);
+      end += slabs[slab].count * summation.block.line_bytes;
+      fetch_weights(summation, end, tap.rows, slabs[slab].count);
+      tap.chains = chain++;
+      if (tap.rows > 0) add_slab(summation, product, tap, slab, false);
+    }
+  }
+  summation.add(product, sum_offsets_, chain, true);
+}
+
+// The chains depend on the region's taps and the slab alone, so the bits depend on no tile or layout.
+void TileFilter::add_slab(Summation& summation, Product product, Region& region, Index slab,
+                          bool last_slab) const {
+  const Index channels = schedule_.panels.slabs()[slab].count;
   const Index line_bytes = summation.block.line_bytes;
   const Quad taps = counts(region.taps);
-  const bool last_slab = slab + 1 == slabs.count();
   Index left = volume(taps) * channels;
-  if (slab == 0) region.chains = 0;
 
   product.rows = region.rows;
   product.inputs.offsets += region.first_row;
-  product.result.offsets += region.first_row;
-  if (product.residual.base) product.residual.offsets += region.first_row;
-  const Index* const sums = sum_offsets_ + region.first_row;
+  if (last_slab) {
+    product.result.offsets += region.first_row;
+    if (product.destination.base) product.destination.offsets += region.first_row;
+    if (product.residual.base) product.residual.offsets += region.first_row;
+  }
   if (left == 0) {
-    if (last_slab) summation.add(product, sums, 0, true);
+    if (last_slab) summation.add(product, sum_offsets_ + region.first_row, 0, true);
     return;
   }
 
@@ -187,12 +245,24 @@ void TileFilter::add_slab(Summation& summation, Product product, Region& region,
         done += terms;
         left -= terms;
         if (chain.terms() < length && left > 0) continue;
-        product.runs = chain.runs();
-        summation.add(product, sums, region.chains++, last_slab && left == 0);
+        add_chain(summation, product, chain, region, last_slab && left == 0);
         chain.clear();
       }
     }
   });
+}
+
+void TileFilter::add_chain(Summation& summation, Product& product, Chain& chain, Region& region,
+                           bool last) const {
+  constexpr Index long_enough = 64;  // terms, to hide the fetching of a tile's rows
+  if (cold_inputs_ && !window_.staged() && volume(problem_.taps()) == 1)
+    product.cold_input_bytes = chain.terms() * kernels_.sum_bytes;
+  const bool cold =
+      product.cold_input_bytes > 0 || (last && (product.destination.base || product.residual.base));
+  product.fetch_ahead = cold && chain.terms() >= long_enough && summation.block.line_bytes > cache_line;
+  if (product.fetch_ahead) chain.cut(summation.block.multiplier.rows_at_once);
+  product.runs = chain.runs();
+  summation.add(product, sum_offsets_ + region.first_row, region.chains++, last);
 }
 
 }  // namespace backplane::openmp::conv

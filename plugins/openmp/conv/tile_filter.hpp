@@ -14,7 +14,8 @@ struct Schedule {
   Panels panels;
   Tiles tiles;
   Window window;
-  bool weights_stay_cached;
+  Index items_with_cold_weights;  ///< of a thread's, from its first on
+  bool by_tap;  ///< the order of the sums: tap by tap over all pixels, and not region by region
 };
 
 /// The first elements, in one call.
@@ -37,7 +38,8 @@ class TileFilter {
   void run(const Range& items);
 
  private:
-  // Pixels of the open tile that use the same taps. They are consecutive in the tables of offsets.
+  // Pixels of the open tile that use the same taps, or all that use one tap. They are consecutive in the
+  // tables of offsets.
   struct Region {
     Index first_row;
     Index rows;
@@ -51,13 +53,20 @@ class TileFilter {
     explicit Scratch(const Schedule& schedule);
 
     Partition partition;
+    Index rows;  // of a table
     Index regions, tables, bias, sums, totals, residual, stage;
   };
 
   void open(Index tile);
+  void list_region(const Box& outputs, const Box& taps);
   void apply(Index block_index);
+  void add_by_region(Summation& summation, Product product, Index block_index);
+  void add_by_tap(Summation& summation, Product product, Index block_index);
+  void read_slab(Product& product, const Block& block, Index block_index, Index slab) const;
+  void fetch_weights(Summation& summation, const std::byte* end, Index rows, Index terms) const;
   [[nodiscard]] Product ends_of(const Block& block) const;
-  void add_slab(Summation& summation, Product product, Region& region, Index slab) const;
+  void add_slab(Summation& summation, Product product, Region& region, Index slab, bool last_slab) const;
+  void add_chain(Summation& summation, Product& product, Chain& chain, Region& region, bool last) const;
   [[nodiscard]] bool in_place(const ImageStrides& strides, const Block& block) const;
   [[nodiscard]] Index end_of_inputs(const Box& tile) const;
 
@@ -84,6 +93,9 @@ class TileFilter {
   Window window_;
   std::span<Region> regions_;
   Lookahead next_inputs_;
+  // Whether the current item's have yet to come into the level 2 cache.
+  bool cold_inputs_ = true;
+  bool cold_weights_ = true;
 };
 
 }  // namespace backplane::openmp::conv

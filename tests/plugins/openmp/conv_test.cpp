@@ -88,6 +88,32 @@ TEST_P(OpenmpConv, IsExactAcrossSlabsChainsAndParts) {
   expect_exact({.x = {1, 1, 140000}, .w = {1, 1, 2}, .pass = ConvPass::weights, .bias = true});
 }
 
+TEST_P(OpenmpConv, IsExactWhereWideLayersAreSummedTapByTap) {
+  // Strides and dilation leave some taps without a pixel, and some pixels without a tap.
+  expect_each_pass_exact({.x = {2, 100, 5, 4},
+                          .w = {98, 100, 2, 3},
+                          .options = {.stride = {3, 1}, .padding = {2, 1}, .dilation = {1, 2}},
+                          .bias = true});
+  expect_exact({.x = {1, 192, 2, 1, 3},
+                .w = {4, 96, 3, 3, 3},
+                .options = {.padding = {1, 1, 1}, .groups = 2},
+                .arrangement = Arrangement::channels_first});
+  // Either side of the chains that are folded into f64.
+  for (const std::int64_t slabs : {15, 16, 31, 32})
+    expect_exact(
+        {.x = {1, 128 * slabs, 3}, .w = {3, 128 * slabs, 2}, .options = {.padding = {1}}, .bias = true});
+}
+
+TEST_P(OpenmpConv, IsExactWhereRowsAreFetchedAhead) {
+  for (const std::int64_t channels : {64, 67, 300}) {
+    expect_exact({.x = {1, channels, 29},
+                  .w = {80, channels, 1},
+                  .options = {.activation = Activation::relu},
+                  .bias = true,
+                  .residual = true});
+  }
+}
+
 TEST_P(OpenmpConv, IsExactWhereTheOutputBypassesTheCache) {
   expect_exact({.x = {1, 2, 90, 90}, .w = {16, 2, 1, 2}, .options = {.padding = {0, 1}}, .residual = true});
 }
@@ -112,6 +138,7 @@ TEST_P(OpenmpConv, GivesZeroForSumsOfNothing) {
 TEST_P(OpenmpConv, GivesTheSameBitsWhateverTheThreadsCacheAndLayout) {
   for (const ConvPass pass : conv_passes) {
     for (ConvCase conv : {ConvCase{.x = {4, 30, 23, 25}, .w = {20, 30, 3, 3}, .options = {.padding = {1, 1}}},
+                          ConvCase{.x = {1, 500, 7, 7}, .w = {8, 500, 3, 3}, .options = {.padding = {1, 1}}},
                           ConvCase{.x = {2, 8, 61, 70}, .w = {8, 8, 3, 3}, .options = {.stride = {2, 1}}},
                           ConvCase{.x = {3, 32, 30, 30}, .w = {32, 1, 3, 3}, .options = {.groups = 32}}}) {
       conv.pass = pass;
