@@ -12,6 +12,7 @@ from backplane._compare import compare
 from backplane._convolution import ConvLayer, conv, conv_data_gradient, conv_weights_gradient
 from backplane._creation import asarray, empty, from_dlpack, full, ones, zeros
 from backplane._devices import Backend, Device, DeviceInfo, DeviceLike, backends, device, devices
+from backplane._doctor import Symptom, doctor
 from backplane._dtypes import DType, DTypeLike
 from backplane._measure import measure
 from backplane._profile import KernelTime, Launch, Profile, ScopeTime
@@ -36,8 +37,8 @@ bool_ = DType.bool
 __all__ = [
     "Backend", "ConvLayer", "DType", "DTypeLike", "Device", "DeviceInfo", "DeviceLike", "Error",
     "Initialization", "InvalidInput", "IterationCost", "KernelTime", "Launch", "OutOfMemory", "Profile",
-    "Profiler", "Report", "Result", "ScopeTime", "Status", "Tensor", "Unavailable", "Unsupported", "Workload",
-    "asarray", "backends", "bfloat16", "bool_", "compare", "conv", "conv_data_gradient",
-    "conv_weights_gradient", "device", "devices", "empty", "float16", "float32", "float64", "from_dlpack",
-    "full", "heat", "int32", "int64", "measure", "ones", "onnx", "scope", "uint8", "zeros",
+    "Profiler", "Report", "Result", "ScopeTime", "Status", "Symptom", "Tensor", "Unavailable", "Unsupported",
+    "Workload", "asarray", "backends", "bfloat16", "bool_", "compare", "conv", "conv_data_gradient",
+    "conv_weights_gradient", "device", "devices", "doctor", "empty", "float16", "float32", "float64",
+    "from_dlpack", "full", "heat", "int32", "int64", "measure", "ones", "onnx", "scope", "uint8", "zeros",
 ]  # fmt: skip

@@ -2,6 +2,7 @@
 #include <nanobind/stl/variant.h>
 
 #include <backplane/backends.hpp>
+#include <backplane/doctor.hpp>
 #include <backplane/error.hpp>
 #include <backplane/profiler.hpp>
 #include <backplane/report.hpp>
@@ -89,14 +90,10 @@ void bind_devices(nb::module_& module) {
   module.def("default_backend", default_backend);
   module.def("default_threads", default_threads);
   module.def("backend_names", backend_names);
+  module.def("describe_backends", [] { return to_json(describe_backends()); }, Released());
   module.def(
-      "describe_backends",
-      [] {
-        std::vector<BackendInfo> backends;
-        for (const std::string& name : backend_names()) backends.push_back(describe_backend(name));
-        return to_json(backends);
-      },
-      Released());
+      "diagnose", [](const std::vector<std::string>& backends) { return to_json(diagnose(backends)); },
+      "backends"_a, Released());
 }
 
 // Scopes must end in order and on their own thread, whatever generators do to `with` blocks. One that is

@@ -137,3 +137,9 @@ def test_a_backend_without_a_device_says_why(mocks, monkeypatch):
         ("queued", ""),
     ]
     assert [(each.id, each.kind) for each in bp.devices()] == [("queued", "gpu"), ("queued:1", "gpu")]
+
+
+def test_the_doctor_finds_a_broken_plugin_and_nothing_wrong_with_a_sound_one(mocks):
+    errors = [each for each in bp.doctor(["not_elf", "reference"]) if each.severity == "error"]
+    assert [each.backend for each in errors] == ["not_elf"]
+    assert errors[0].remedy and str(errors[0]).startswith("error: not_elf: ")
