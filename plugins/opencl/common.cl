@@ -12,11 +12,12 @@ INLINE long first_task_of(long item, long tasks) {
   const long items = get_global_size(0);
   return tasks / items * item + min(item, tasks % items);
 }
-#define FOR_EACH_TASK(task, tasks)                                                                         \
+#define FOR_EACH_TASK(task, tasks)                                                                           \
   for (long task = first_task_of(get_global_id(0), tasks), end = first_task_of(get_global_id(0) + 1, tasks); \
        task < end; ++task)
 #else
-#define FOR_EACH_TASK(task, tasks) for (long task = get_global_id(0); task < tasks; task += get_global_size(0))
+#define FOR_EACH_TASK(task, tasks) \
+  for (long task = get_global_id(0); task < tasks; task += get_global_size(0))
 #endif
 
 // Splits the fastest digit off a number.

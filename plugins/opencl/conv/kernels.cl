@@ -60,7 +60,8 @@ INLINE long input_of(struct ConvAxis axis, long output, long tap) {
 
 INLINE bool inside(struct ConvAxis axis, long input) { return input >= 0 && input < axis.input; }
 
-// Adds one tap over the group's channels. `row` is where the inputs' row begins, and `input` the first's place.
+// Adds one tap over the group's channels. `row` is where the inputs' row begins, and `input` the first's
+// place.
 INLINE void add_tap(const struct Convolution* conv, global const Stored* x, long row, long input,
                     global const Reals* weights, Reals* sums) {
   const struct ConvAxis axis = conv->axes[2];
@@ -82,13 +83,14 @@ INLINE void add_tap(const struct Convolution* conv, global const Stored* x, long
 }
 
 INLINE long index_in(struct View view, Patch patch, long filter, long o) {
-  return view.origin + patch.image * view.strides[0] + filter * view.strides[1] + patch.at[0] * view.strides[2] +
-         patch.at[1] * view.strides[3] + (patch.at[2] + o) * view.strides[4];
+  return view.origin + patch.image * view.strides[0] + filter * view.strides[1] +
+         patch.at[0] * view.strides[2] + patch.at[1] * view.strides[3] + (patch.at[2] + o) * view.strides[4];
 }
 
 // An absent bias or residual is a null pointer.
-kernel void conv_direct(long tasks, struct Convolution conv, global const Stored* x, global const Reals* packed,
-                        global const Stored* bias, global const Stored* residual, global Stored* y) {
+kernel void conv_direct(long tasks, struct Convolution conv, global const Stored* x,
+                        global const Reals* packed, global const Stored* bias, global const Stored* residual,
+                        global Stored* y) {
   FOR_EACH_TASK(task, tasks) {
     const Patch patch = patch_of(&conv, task);
     const long image =
@@ -103,7 +105,8 @@ kernel void conv_direct(long tasks, struct Convolution conv, global const Stored
         for (long k = 0; k < conv.axes[2].taps && inside(conv.axes[1], line); ++k) {
           const long tap = (i * conv.axes[1].taps + j) * conv.axes[2].taps + k;
           add_tap(&conv, x, image + plane * conv.x.strides[2] + line * conv.x.strides[3],
-                  input_of(conv.axes[2], patch.at[2], k), block + tap * conv.channels * conv.term_stride, sums);
+                  input_of(conv.axes[2], patch.at[2], k), block + tap * conv.channels * conv.term_stride,
+                  sums);
         }
       }
     }

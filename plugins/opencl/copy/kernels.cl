@@ -21,9 +21,9 @@ INLINE Run run_of(const struct CopyNest* nest, long task) {
   return run;
 }
 
-#define MOVE(Bits)                                                         \
-  for (long i = 0; i < run.length; ++i)                                    \
-  ((global Bits*)result)[run.result + i * nest.result_strides[0]] =        \
+#define MOVE(Bits)                                                  \
+  for (long i = 0; i < run.length; ++i)                             \
+  ((global Bits*)result)[run.result + i * nest.result_strides[0]] = \
       ((global const Bits*)source)[run.source + i * nest.source_strides[0]]
 
 kernel void copy_bits(long tasks, struct CopyNest nest, global const uchar* source, global uchar* result) {
@@ -56,7 +56,8 @@ INLINE void store_bits(global uchar* elements, long index, long bytes, ulong bit
   }
 }
 
-kernel void copy_converting(long tasks, struct CopyNest nest, global const uchar* source, global uchar* result) {
+kernel void copy_converting(long tasks, struct CopyNest nest, global const uchar* source,
+                            global uchar* result) {
   FOR_EACH_TASK(task, tasks) {
     const Run run = run_of(&nest, task);
     for (long i = 0; i < run.length; ++i) {

@@ -38,11 +38,12 @@ class CopyPlan final : public plugin::Plan {
     const std::vector<plugin::CopyLoop> loops = plugin::copy_loops(source_, result_);
     nest_.run = compiler_->target().cpu ? run_on_cpu : 1;
     nest_.row = loops.back().extent;
-    for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
-      const cl_long axis = nest_.rank++;
-      nest_.counts[axis] = axis == 0 ? divide_up(nest_.row, nest_.run) : loop->extent;
-      nest_.source_strides[axis] = loop->source_stride;
-      nest_.result_strides[axis] = loop->result_stride;
+    nest_.rank = static_cast<cl_long>(loops.size());
+    for (cl_long axis = 0; axis < nest_.rank; ++axis) {
+      const plugin::CopyLoop& loop = loops[nest_.rank - 1 - axis];
+      nest_.counts[axis] = axis == 0 ? divide_up(nest_.row, nest_.run) : loop.extent;
+      nest_.source_strides[axis] = loop.source_stride;
+      nest_.result_strides[axis] = loop.result_stride;
       tasks_ *= nest_.counts[axis];
     }
     const bool converts = source_.type != result_.type;

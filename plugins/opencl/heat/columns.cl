@@ -1,5 +1,5 @@
-// One step on a GPU. Neighbouring work-items take neighbouring cells along z, so that their loads coalesce, and
-// each walks a short column along x, which pays for its divisions. The caches supply the reuse.
+// One step on a GPU. Neighbouring work-items take neighbouring cells along z, so that their loads coalesce,
+// and each walks a short column along x, which pays for its divisions. The caches supply the reuse.
 #if !FOR_CPU
 
 kernel void heat_columns(HEAT_PARAMETERS) {

@@ -1,7 +1,8 @@
 // One step of LANES cells along z, for both kernels. It adds differences, so that no mean drifts. With
 // VARYING, any of the three material fields may be present, and an absent one is a null pointer.
 
-// `first` and `last` pick a lane. `shift_up` and `shift_down` move the lanes along by one, and bring in `edge`.
+// `first` and `last` pick a lane. `shift_up` and `shift_down` move the lanes along by one, and bring in
+// `edge`.
 #if LANES == 1
 #define first(v) (v)
 #define last(v) (v)
@@ -70,9 +71,8 @@ INLINE long row_origin(struct Field field, Place x, Place y) {
 INLINE long z_stride(struct Field field) { return LANES == 1 ? field.strides[2] : 1; }
 
 INLINE Row row_of(global const Real* buffer, struct Field field, Place x, Place y) {
-  const Row row = {buffer + row_origin(field, x, y), z_stride(field),
-                   x.low * field.strides[0],         x.high * field.strides[0],
-                   y.low * field.strides[1],         y.high * field.strides[1]};
+  const Row row = {buffer + row_origin(field, x, y), z_stride(field),          x.low * field.strides[0],
+                   x.high * field.strides[0],        y.low * field.strides[1], y.high * field.strides[1]};
   return row;
 }
 
@@ -102,7 +102,8 @@ INLINE Star star_at(const struct HeatPass* pass, Row row, long z) {
 INLINE Reals flow_through(const struct HeatTerms* terms, int face, Reals u, Reals resistivity) {
   const Reals difference = terms->ambient[face] - u;
 #if VARYING
-  return terms->flux[face] + difference / (terms->resistance[face] + resistivity * terms->half_cell[face / 2]);
+  return terms->flux[face] +
+         difference / (terms->resistance[face] + resistivity * terms->half_cell[face / 2]);
 #else
   return terms->flux[face] + difference * terms->conductance[face];
 #endif
@@ -155,7 +156,7 @@ INLINE Reals advanced(Problem problem, Row row, Place x, Place y, long z) {
 }
 
 // Both kernels take the same arguments.
-#define HEAT_PARAMETERS                                                                              \
+#define HEAT_PARAMETERS                                                                               \
   long tasks, struct HeatPass pass, struct HeatTerms terms, global const Real *from, global Real *to, \
       global const Real *resistivity, global const Real *inverse_capacity, global const Real *source, \
       global Real *rings

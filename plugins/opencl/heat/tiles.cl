@@ -1,7 +1,7 @@
-// Several steps on a CPU, where a launch costs as much as a step of a small grid, and memory limits a large one.
-// A work-item sweeps a tile along x as a wavefront, in which each step trails the one before by a plane. The
-// steps in between live in rings of three planes, which stay in the core's cache. Work-groups cannot wait for
-// each other, so a tile computes again the margin of its neighbours that it will need.
+// Several steps on a CPU, where a launch costs as much as a step of a small grid, and memory limits a large
+// one. A work-item sweeps a tile along x as a wavefront, in which each step trails the one before by a plane.
+// The steps in between live in rings of three planes, which stay in the core's cache. Work-groups cannot wait
+// for each other, so a tile computes again the margin of its neighbours that it will need.
 #if FOR_CPU
 
 typedef struct {
@@ -56,7 +56,8 @@ INLINE void advance_plane(Problem problem, global const Real* from, global Real*
     const Place y = place(pass, 1, at);
     at += y.high;
     global Real* ring = rings + (line - ring_y) * pass->ring_row;
-    Row row = {ring + before, 1, x_low, x_high, y.low == 0 ? 0 : -pass->ring_row, y.high == 0 ? 0 : pass->ring_row};
+    Row row = {
+        ring + before, 1, x_low, x_high, y.low == 0 ? 0 : -pass->ring_row, y.high == 0 ? 0 : pass->ring_row};
     if (step == 0) row = row_of(from, pass->from, x, y);
     advance_row(problem, row, x, y, zs, is_last ? to + row_origin(pass->to, x, y) : ring + after,
                 is_last ? z_stride(pass->to) : 1);
