@@ -5,6 +5,8 @@
 #include <backplane/text.hpp>
 #include <cmath>
 
+#include "report/rows.hpp"
+
 namespace backplane {
 namespace {
 
@@ -20,9 +22,6 @@ struct Entrant {
     constexpr Seconds hiccup{0.01};
     if (row->rounds.empty()) return {init(), init()};
     return {std::max(Seconds{}, init() / 2 - hiccup), 2 * init() + hiccup};
-  }
-  [[nodiscard]] std::string property(const char* name) const {
-    return measurement->properties.contains(name) ? measurement->properties.at(name) : "";
   }
 };
 
@@ -50,14 +49,13 @@ std::string verdict(std::span<const Entrant> ranking) {
   if (ranking.size() == 1)
     return fmt::format("{} is the only backend that can do {}.\n", ranking[0].label, job);
 
-  std::vector<std::string> level;
+  std::vector<std::string> level{ranking[0].label};
   for (const Entrant& other : ranking.subspan(1)) {
     if (!shown_ahead(ranking[0], other)) level.push_back(other.label);
   }
-  if (!level.empty()) {
-    std::string names = ranking[0].label;
-    for (const std::string& label : level) names += (&label == &level.back() ? " and " : ", ") + label;
-    return fmt::format("{} are too close to tell apart for {}.\n", names, job);
+  if (level.size() > 1) {
+    return fmt::format("{} are too close to tell apart for {}.\n", detail::list_in_words(level, level.size()),
+                       job);
   }
   const bool has_spread = best.iteration.interval && ranking[1].measurement->iteration.interval;
   return fmt::format("{} {} the fastest for {}, {} times as fast as {}{}.\n", ranking[0].label,
@@ -108,9 +106,10 @@ std::string crossing(const Entrant& a, const Entrant& b) {
 std::string missed_tensor_cores(std::span<const Entrant> ranking) {
   std::string text;
   for (const Entrant& slow : ranking) {
-    if (slow.property("tensor_cores") != "no") continue;
+    if (detail::property_of(*slow.row, "tensor_cores") != "no") continue;
     const auto fast = std::ranges::find_if(ranking, [&](const Entrant& other) {
-      return other.row->backend == slow.row->backend && other.property("tensor_cores") == "yes" &&
+      return other.row->backend == slow.row->backend &&
+             detail::property_of(*other.row, "tensor_cores") == "yes" &&
              pace(other, slow) == Difference::faster;
     });
     if (fast == ranking.end()) continue;

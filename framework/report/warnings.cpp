@@ -6,6 +6,8 @@
 #include <map>
 #include <set>
 
+#include "report/rows.hpp"
+
 namespace backplane {
 namespace {
 
@@ -13,8 +15,7 @@ namespace {
 using Remarks = std::map<std::string, std::set<std::string>>;
 
 std::string listed(const std::set<std::string>& names) {
-  if (names.size() == 1) return *names.begin();
-  return fmt::format("{} and {}", fmt::join(names.begin(), std::prev(names.end()), ", "), *names.rbegin());
+  return detail::list_in_words({names.begin(), names.end()}, names.size());
 }
 
 // Null for a device that does not compute on the host.
