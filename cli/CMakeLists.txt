@@ -23,6 +23,7 @@ add_executable(backplane_cli
   profile_tables.cpp
   profiling.cpp
   progress_bar.cpp
+  ranks.cpp
   report.cpp
   result_tables.cpp
   run_options.cpp

@@ -1,11 +1,13 @@
 #include <fmt/format.h>
 
+#include <backplane/heat/domain.hpp>
 #include <backplane/text.hpp>
 
 #include "commands.hpp"
 #include "destination.hpp"
 #include "profiling.hpp"
 #include "progress_bar.hpp"
+#include "ranks.hpp"
 #include "result_tables.hpp"
 
 namespace backplane::cli {
@@ -25,9 +27,9 @@ void account_for(Seconds wall_clock, std::vector<Result>& legs) {
   legs.front().measurement = first;
 }
 
-std::string frames_written(const heat::Model& model, const heat::SimulationOptions& options,
+std::string frames_written(const heat::Domain& domain, const heat::SimulationOptions& options,
                            std::int64_t frames) {
-  const heat::Output& output = model.problem().output;
+  const heat::Output& output = domain.problem().output;
   std::vector<std::string> files{output.history};
   if (options.frames) files.insert(files.begin(), {output.frames, output.vtk});
   std::erase(files, "");
@@ -36,27 +38,37 @@ std::string frames_written(const heat::Model& model, const heat::SimulationOptio
                      fmt::join(files, ", "));
 }
 
-std::string summary(const heat::Model& model, const heat::SimulationOptions& options,
+std::string summary(const heat::Domain& domain, const heat::SimulationOptions& options,
                     const heat::Outcome& outcome) {
   std::string text = fmt::format(
       "{} t = {:.6g} after {} of {:.6g}.\n",
       outcome.ending == Ending::steady ? "Steady, with heat in and out in balance, at" : "Reached",
-      static_cast<double>(outcome.step) * model.time_step(), format_count(outcome.step, "step"),
-      model.time_step());
-  if (const std::string frames = frames_written(model, options, outcome.frames); !frames.empty())
+      static_cast<double>(outcome.step) * domain.time_step(), format_count(outcome.step, "step"),
+      domain.time_step());
+  if (const std::string frames = frames_written(domain, options, outcome.frames); !frames.empty())
     text += frames + ".\n";
   return text;
 }
 
 // What is left of a run that ended early.
-std::string remains(const heat::Model& model, const heat::SimulationOptions& options,
+std::string remains(const heat::Domain& domain, const heat::SimulationOptions& options,
                     const heat::Outcome& outcome) {
   std::string text;
-  if (outcome.frames > 0) text += "; " + frames_written(model, options, outcome.frames);
+  if (outcome.frames > 0) text += "; " + frames_written(domain, options, outcome.frames);
   if (outcome.ending == Ending::interrupted && !options.checkpoint.empty() && exists(options.checkpoint)) {
     text += "; go on with --resume " + options.checkpoint.string();
   }
   return text;
+}
+
+// For every rank but 0, which has the last word. They add only their timelines.
+ExitStatus follow(const heat::Domain& domain, const heat::SimulationOptions& options,
+                  const RunArguments& run) {
+  if (!run.trace.empty()) start_kernel_profiler({KernelProfileOptions::Mode::trace});
+  heat::simulate(domain, options);
+  stop_kernel_profiler();
+  static_cast<void>(domain.team().collect(run.trace.empty() ? "" : current_trace()));
+  return ExitStatus::success;
 }
 
 }  // namespace
@@ -64,39 +76,50 @@ std::string remains(const heat::Model& model, const heat::SimulationOptions& opt
 ExitStatus run_heat(const heat::ProblemSource& source, heat::SimulationOptions options,
                     const RunArguments& run) {
   const auto begin = std::chrono::steady_clock::now();
-  const heat::Model model = heat::load_problem(source);
-  Profiling profiling(run, {});
-  const Destination destination(run.files);
+  const heat::Team& team = heat::Team::launched();
+  require_same_reporting(team, run);
+  const heat::Domain domain = heat::Domain::load(source, team, halo_options());
   options.backend = run.backend;
   options.device.threads = run.threads;
   options.seed = run.seed;
+  if (team.rank() > 0) return follow(domain, options, run);
+
+  Profiling profiling(run, {});
+  const Destination destination(run.files);
   options.reserved = destination.files();
   options.reserved.push_back(run.trace);
   profiling.begin();
   heat::Outcome outcome = [&] {
     ProgressBar bar("steps");
     options.on_progress = profiling.watching(std::ref(bar));
-    return heat::simulate(model, options);
+    return heat::simulate(domain, options);
   }();
+  const std::vector<std::string> traces = team.collect("");
   if (!options.check) account_for(std::chrono::steady_clock::now() - begin, outcome.legs);
 
   if (outcome.ending == Ending::interrupted) {
     complain(fmt::format("interrupted after {}{}", format_count(outcome.step, "step"),
-                         remains(model, options, outcome)));
+                         remains(domain, options, outcome)));
     return ExitStatus::interrupted;
   }
   for (const Result& leg : outcome.legs) {
     if (leg.status != Status::ok)
-      complain(leg.reason + (leg.measurement ? "" : remains(model, options, outcome)));
+      complain(leg.reason + (leg.measurement ? "" : remains(domain, options, outcome)));
   }
   for (const std::string& warning : outcome.warnings) complain("warning: " + warning);
   Report report{.results = outcome.legs};
   profiling.end(report.results.back());  // one profile holds all the legs
+  for (std::size_t rank = 1; rank < traces.size(); ++rank) {
+    const Result& row = report.results.back();
+    profiling.add_trace({row.workload, {{"rank", std::to_string(rank)}}, row.threads, row.backend},
+                        traces[rank]);
+  }
   const std::string profiles = profiling.finish(report);
   const std::string words = outcome.ending == Ending::failed
                                 ? ""
-                                : result_tables(outcome.legs) + passed_over_lines(outcome.passed_over) +
-                                      summary(model, options, outcome) + warning_lines(report);
+                                : result_tables(outcome.legs) + rank_tables(outcome.legs) +
+                                      passed_over_lines(outcome.passed_over) +
+                                      summary(domain, options, outcome) + warning_lines(report);
   destination.deliver(words + profiles, report);
   return status_of(outcome.legs);
 }

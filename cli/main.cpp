@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <atomic>
 #include <backplane/compare.hpp>
 #include <backplane/error.hpp>
@@ -8,6 +9,7 @@
 #include "commands.hpp"
 #include "destination.hpp"
 #include "infer.hpp"
+#include "ranks.hpp"
 #include "train.hpp"
 #include "workloads.hpp"
 
@@ -31,9 +33,11 @@ void on_signal(int signal) {
   }
 }
 
-void handle_signals() {
+void handle_signals(const heat::Team& team) {
   std::signal(SIGINT, on_signal);
   std::signal(SIGTERM, on_signal);
+  // Launchers pass this one on, and do not kill the ranks a second later as they do after the others.
+  if (!team.alone()) std::signal(SIGUSR1, on_signal);
   // These become errors of the write that caused them, which leaves the other files whole.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -46,9 +50,9 @@ void shorten_spinning() {
   if (std::getenv("OMP_WAIT_POLICY") == nullptr) setenv("GOMP_SPINCOUNT", "10000", 0);
 }
 
-ExitStatus run(int count, const char* const* words) {
-  const auto report = [](const std::string& message, ExitStatus status) {
-    complain(message);
+ExitStatus run(int count, const char* const* words, heat::Team& team) {
+  const auto report = [&](const std::string& message, ExitStatus status) {
+    if (team.rank() == 0) complain(message);
     return status;
   };
   try {
@@ -57,8 +61,9 @@ ExitStatus run(int count, const char* const* words) {
     register_inference();
     register_training();
     serve_if_worker();
-    handle_signals();
-    return run_command_line(count, words);
+    team = heat::Team::launched();
+    handle_signals(team);
+    return run_on_ranks(team, count, words);
   } catch (const Interrupted& error) {
     return report(error.what(), ExitStatus::interrupted);
   } catch (const InvalidInput& error) {
@@ -79,6 +84,10 @@ ExitStatus run(int count, const char* const* words) {
 
 int main(int count, char** words) {
   using backplane::cli::ExitStatus;
-  const ExitStatus status = backplane::cli::run(count, words);
-  return status == ExitStatus::interrupted ? 128 + backplane::cli::stop_signal : static_cast<int>(status);
+  backplane::heat::Team team;
+  const ExitStatus status = backplane::cli::run(count, words, team);
+  // It may be another rank that got the signal.
+  const int signal = std::ranges::max(team.gather(backplane::cli::stop_signal.load()));
+  team.leave();
+  return status == ExitStatus::interrupted ? 128 + signal : static_cast<int>(status);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <backplane/error.hpp>
 #include <backplane/formats/heat_map.hpp>
+#include <backplane/formats/in_parts.hpp>
 #include <cmath>
 
 #include "canvas.hpp"
@@ -45,23 +46,53 @@ std::array<std::string, ticks> tick_labels(double least, double most) {
   return labels;
 }
 
+// The width and the height of the plane itself.
+std::array<int, 2> pixels_of(const HeatMapOptions& options) {
+  const double aspect = std::clamp(options.lengths[0] / options.lengths[1], 1.0 / 8, 8.0);
+  return {static_cast<int>(std::lround(longer_side * std::min(1.0, aspect))),
+          static_cast<int>(std::lround(longer_side / std::max(1.0, aspect)))};
+}
+
+std::int64_t cell_under(std::int64_t pixel, std::int64_t pixels, std::int64_t cells) {
+  return (2 * pixel + 1) * cells / (2 * pixels);
+}
+
+std::span<const double> finite_cells(const std::filesystem::path& path, const Array& array) {
+  const std::span<const double> cells = array.values<double>();
+  if (array.shape().size() != 2 || cells.empty() ||
+      !std::ranges::all_of(cells, [](double cell) { return std::isfinite(cell); })) {
+    throw InvalidInput(fmt::format("{}: a heat map needs finite values on two axes", path.string()));
+  }
+  return cells;
+}
+
 }  // namespace
+
+std::array<std::vector<std::int64_t>, 2> heat_map_cells(const Dims& shape, const HeatMapOptions& options) {
+  std::array<std::vector<std::int64_t>, 2> cells;
+  for (const int axis : {0, 1}) {
+    const std::int64_t count = std::min<std::int64_t>(shape[axis], pixels_of(options)[axis]);
+    for (std::int64_t pixel = 0; pixel < count; ++pixel)
+      cells[axis].push_back(cell_under(pixel, count, shape[axis]));
+  }
+  return cells;
+}
 
 void write_heat_map(const std::filesystem::path& path, const ConstHostView& values,
                     const HeatMapOptions& options) {
   const Array array(values, Type::f64);
-  const std::span<const double> cells = array.values<double>();
-  const Dims& shape = array.shape();
-  if (shape.size() != 2 || cells.empty() ||
-      !std::ranges::all_of(cells, [](double cell) { return std::isfinite(cell); })) {
-    throw InvalidInput(fmt::format("{}: a heat map needs finite values on two axes", path.string()));
-  }
-  const auto [least, most] = std::ranges::minmax(cells);
+  const auto [least, most] = std::ranges::minmax(finite_cells(path, array));
+  write_heat_map(path, array, {least, most}, options);
+}
+
+void write_heat_map(const std::filesystem::path& path, const Array& shown, const std::array<double, 2>& range,
+                    const HeatMapOptions& options) {
+  const std::span<const double> cells = finite_cells(path, shown);
+  const Dims& shape = shown.shape();
+  const auto [least, most] = range;
   const std::array<std::string, ticks> labels = tick_labels(least, most);
 
-  const double aspect = std::clamp(options.lengths[0] / options.lengths[1], 1.0 / 8, 8.0);
-  const auto width = static_cast<int>(std::lround(longer_side * std::min(1.0, aspect)));
-  const auto height = static_cast<int>(std::lround(longer_side / std::max(1.0, aspect)));
+  const auto [width, height] = pixels_of(options);
   const int left = margin + Canvas::width_of(options.axis_names[1]) + Canvas::letter_width;
   const int top = margin + line;
   const int scale_left = left + width + margin;
@@ -73,8 +104,7 @@ void write_heat_map(const std::filesystem::path& path, const ConstHostView& valu
 
   for (int y = 0; y < height; ++y) {
     for (int x = 0; x < width; ++x) {
-      const double cell =
-          cells[(2 * x + 1) * shape[0] / (2L * width) * shape[1] + (2 * y + 1) * shape[1] / (2L * height)];
+      const double cell = cells[cell_under(x, width, shape[0]) * shape[1] + cell_under(y, height, shape[1])];
       // Halved, so that the widest range of doubles does not overflow.
       canvas.fill(left + x, top + height - 1 - y, 1, 1,
                   colour_at(most / 2 > least / 2 ? (cell / 2 - least / 2) / (most / 2 - least / 2) : 0.5));

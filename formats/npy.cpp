@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <backplane/error.hpp>
+#include <backplane/formats/in_parts.hpp>
 #include <backplane/formats/npy.hpp>
 #include <cstring>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "npy_header.hpp"
@@ -59,7 +61,8 @@ const Encoding& encoding_of(std::string_view descr) {
       fmt::format("its type is {:?}; save real numbers of up to 64 bits", descr.substr(0, 16)));
 }
 
-Array read_data(File& file, const NpyHeader& header) {
+// With `planes`, only those.
+Array read_data(File& file, const NpyHeader& header, std::optional<Planes> planes) {
   const Encoding& encoding = encoding_of(header.descr);
   // In Fortran order the file is the C-order array of the reversed shape.
   Dims shape = header.shape;
@@ -71,9 +74,15 @@ Array read_data(File& file, const NpyHeader& header) {
                                    to_string(header.shape), bytes, left));
   }
 
+  Runs runs{.offset = file.position(), .length = bytes, .count = 1};
+  if (planes) {
+    if (header.fortran_order) planes->axis = shape.size() - 1 - planes->axis;
+    runs = Runs::of(*planes, shape, width, runs.offset);
+    shape[planes->axis] = planes->to - planes->from;
+  }
   Array array(encoding.type, shape);
-  const std::span<std::byte> stored = array.bytes().first(static_cast<std::size_t>(bytes));
-  file.read(stored);
+  const std::span<std::byte> stored = array.bytes().first(static_cast<std::size_t>(array.count() * width));
+  read_runs(file, runs, stored);
   if (header.descr.starts_with('>')) {
     for (auto value = stored.begin(); value != stored.end(); value += width)
       std::reverse(value, value + width);
@@ -84,6 +93,14 @@ Array read_data(File& file, const NpyHeader& header) {
   std::iota(reversed.begin(), reversed.end(), 0);
   std::ranges::reverse(reversed);
   return {array.view().permute(reversed), array.type()};
+}
+
+Array read_named(File& file, const NpyHeader& header, const std::optional<Planes>& planes) {
+  try {
+    return read_data(file, header, planes);
+  } catch (const InvalidInput& error) {
+    throw InvalidInput(fmt::format("{}: {}", file.name(), error.what()));
+  }
 }
 
 Dims with_frames(std::int64_t frames, const Dims& frame_shape) {
@@ -118,14 +135,62 @@ void require_frames(File& file, const Layout& frame, std::int64_t count) {
 
 }  // namespace
 
+Runs Runs::of(const Planes& planes, const Dims& shape, std::int64_t width, std::int64_t start) {
+  if (planes.axis < 0 || planes.axis >= shape.size() || planes.from < 0 || planes.from > planes.to ||
+      planes.to > shape[planes.axis]) {
+    throw InvalidInput(fmt::format("an array of {} has no planes {} to {} along axis {}", to_string(shape),
+                                   planes.from, planes.to, planes.axis));
+  }
+  const auto* const axis = shape.begin() + planes.axis;
+  const std::int64_t plane = std::accumulate(axis + 1, shape.end(), width, std::multiplies());
+  return {start + planes.from * plane, (planes.to - planes.from) * plane, *axis * plane,
+          std::accumulate(shape.begin(), axis, std::int64_t{1}, std::multiplies())};
+}
+
+void read_runs(File& file, const Runs& runs, std::span<std::byte> bytes) {
+  if (std::ssize(bytes) != runs.length * runs.count) {
+    throw InvalidInput(
+        fmt::format("{} runs of {} bytes do not fill {} bytes", runs.count, runs.length, bytes.size()));
+  }
+  const auto length = static_cast<std::size_t>(runs.length);
+  for (std::int64_t offset = runs.offset; !bytes.empty();
+       offset += runs.stride, bytes = bytes.subspan(length)) {
+    file.seek(offset);
+    file.read(bytes.first(length));
+  }
+}
+
 Array read_npy(const std::filesystem::path& path) {
   File file(path, File::Mode::read);
+  return read_named(file, read_npy_header(file), std::nullopt);
+}
+
+Dims read_npy_shape(const std::filesystem::path& path) {
+  File file(path, File::Mode::read);
   const NpyHeader header = read_npy_header(file);
-  try {
-    return read_data(file, header);
-  } catch (const InvalidInput& error) {
-    throw InvalidInput(fmt::format("{}: {}", file.name(), error.what()));
+  read_named(file, header, header.shape.empty() ? std::nullopt : std::optional(Planes{}));
+  return header.shape;
+}
+
+Array read_npy_planes(const std::filesystem::path& path, const Dims& shape, const Planes& planes) {
+  File file(path, File::Mode::read);
+  NpyHeader header = read_npy_header(file);
+  if (element_count(header.shape) != element_count(shape)) {
+    throw InvalidInput(
+        fmt::format("{} has the shape {}, not {}", file.name(), to_string(header.shape), to_string(shape)));
   }
+  header.shape = shape;
+  return read_named(file, header, planes);
+}
+
+std::string npy_head(Type type, const Dims& shape) { return format_npy_header(type, shape); }
+
+std::int64_t find_npy_frame(const std::filesystem::path& path, Type type, const Dims& frame_shape,
+                            std::int64_t index) {
+  const Layout layout = frame_layout(type, frame_shape);
+  File file(path, File::Mode::read);
+  require_frames(file, layout, index + 1);
+  return end_of(layout, index);
 }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {
@@ -150,11 +215,10 @@ NpySeries::NpySeries(const std::filesystem::path& path, Type type, const Dims& f
 
 Array NpySeries::read_frame(const std::filesystem::path& path, Type type, const Dims& frame_shape,
                             std::int64_t index) {
-  const Layout layout = frame_layout(type, frame_shape);
+  const std::int64_t start = find_npy_frame(path, type, frame_shape, index);
   File file(path, File::Mode::read);
-  require_frames(file, layout, index + 1);
   Array frame(type, frame_shape);
-  file.seek(end_of(layout, index));
+  file.seek(start);
   file.read(frame.bytes());
   return frame;
 }

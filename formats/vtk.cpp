@@ -2,6 +2,7 @@
 
 #include <backplane/error.hpp>
 #include <backplane/formats/file.hpp>
+#include <backplane/formats/in_parts.hpp>
 #include <backplane/formats/vtk.hpp>
 
 namespace backplane::formats {
@@ -18,15 +19,13 @@ std::string xml_escaped(std::string_view text) {
 
 }  // namespace
 
-void write_vtk_image(const std::filesystem::path& path, const std::string& name, const Array& values,
-                     const std::array<double, 3>& spacing) {
-  const Dims& shape = values.shape();
-  if (shape.size() != 3 || (values.type() != Type::f32 && values.type() != Type::f64)) {
-    throw InvalidInput(
-        fmt::format("a VTK image needs three axes in f32 or f64, not {}", to_string(values.view().layout)));
+std::string vtk_image_head(const std::string& name, Type type, const Dims& shape,
+                           const std::array<double, 3>& spacing) {
+  if (shape.size() != 3 || (type != Type::f32 && type != Type::f64)) {
+    throw InvalidInput(fmt::format("a VTK image needs three axes in f32 or f64, not {}",
+                                   to_string(Layout::dense(type, shape))));
   }
-  AtomicFile file(path);
-  file->write(fmt::format(R"(<?xml version="1.0"?>
+  std::string head = fmt::format(R"(<?xml version="1.0"?>
 <VTKFile type="ImageData" version="1.0" byte_order="LittleEndian" header_type="UInt64">
   <ImageData WholeExtent="0 {0}" Origin="0 0 0" Spacing="{1}">
     <Piece Extent="0 {0}">
@@ -37,17 +36,25 @@ void write_vtk_image(const std::filesystem::path& path, const std::string& name,
   </ImageData>
   <AppendedData encoding="raw">
 _)",
-                          fmt::format("{}", fmt::join(shape, " 0 ")), fmt::join(spacing, " "),
-                          xml_escaped(name), 8 * size_of(values.type())));
-  const std::uint64_t bytes = values.bytes().size();
-  file->write(std::as_bytes(std::span(&bytes, 1)));
+                                 fmt::format("{}", fmt::join(shape, " 0 ")), fmt::join(spacing, " "),
+                                 xml_escaped(name), 8 * size_of(type));
+  const std::int64_t bytes = element_count(shape) * size_of(type);
+  return head.append(reinterpret_cast<const char*>(&bytes), sizeof bytes);
+}
+
+void write_vtk_image(const std::filesystem::path& path, const std::string& name, const Array& values,
+                     const std::array<double, 3>& spacing) {
+  const Dims& shape = values.shape();
+  const std::string head = vtk_image_head(name, values.type(), shape, spacing);
+  AtomicFile file(path);
+  file->write(head);
   // VTK has x fastest. A slab at a time, so that a large field is not held twice.
   const ConstHostView reversed = values.view().permute({2, 1, 0});
   const std::int64_t depth = 1 + (std::int64_t{1} << 20) / std::max<std::int64_t>(1, shape[0] * shape[1]);
   for (std::int64_t z = 0; z < shape[2]; z += depth) {
     file->write(Array(reversed.slice(0, z, std::min(z + depth, shape[2])), values.type()).bytes());
   }
-  file->write("\n  </AppendedData>\n</VTKFile>\n");
+  file->write(vtk_image_tail);
   file.commit();
 }
 

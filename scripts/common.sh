@@ -8,7 +8,7 @@ build_packages=(
   g++ cmake ninja-build ccache
   libboost-dev libcli11-dev libfmt-dev libpng-dev libtomlplusplus-dev nlohmann-json3-dev zlib1g-dev
   libdnnl-dev libhwy-dev libtrilinos-kokkos-dev libonnx-dev libprotobuf-dev protobuf-compiler
-  ocl-icd-opencl-dev pocl-opencl-icd
+  ocl-icd-opencl-dev pocl-opencl-icd libopenmpi-dev openmpi-bin
   libbenchmark-dev libboost-context-dev libgmock-dev libgtest-dev libonnx-testdata
 )
 # For the test of the HTML page, which is skipped without them.

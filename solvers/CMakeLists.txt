@@ -17,13 +17,21 @@ add_library(backplane_solvers SHARED
   heat/output/files.cpp
   heat/output/frames.cpp
   heat/output/history.cpp
+  heat/output/picture.cpp
   heat/output/recorder.cpp
+  heat/output/shared_file.cpp
   heat/problem/checks.cpp
   heat/problem/field.cpp
   heat/problem/model.cpp
   heat/problem/problem.cpp
   heat/problem/problem_file.cpp
   heat/problem/toml_value.cpp
+  heat/ranks/account.cpp
+  heat/ranks/devices.cpp
+  heat/ranks/domain.cpp
+  heat/ranks/launcher.cpp
+  heat/ranks/slab.cpp
+  heat/ranks/team.cpp
   heat/run.cpp
   heat/simulation.cpp
   heat/solver.cpp
@@ -31,12 +39,15 @@ add_library(backplane_solvers SHARED
   heat/stepping/conv_stepper.cpp
   heat/stepping/heat_stepper.cpp
   heat/stepping/mirror.cpp
+  heat/stepping/slab_stepper.cpp
   heat/workload.cpp)
 add_library(Backplane::solvers ALIAS backplane_solvers)
 target_include_directories(backplane_solvers PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE .)
 target_compile_options(backplane_solvers PRIVATE -fno-semantic-interposition)
 target_link_libraries(backplane_solvers
   PUBLIC Backplane::backplane Backplane::formats
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads tomlplusplus::tomlplusplus ZLIB::ZLIB)
+  PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads tomlplusplus::tomlplusplus ZLIB::ZLIB
+          ${CMAKE_DL_LIBS})
 
+add_subdirectory(mpi)
 add_subdirectory(network)

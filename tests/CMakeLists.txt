@@ -121,6 +121,7 @@ add_dependencies(cli_tests backplane_cli)
 
 add_subdirectory(install)
 add_subdirectory(abuse)
+add_subdirectory(mpi)
 
 add_subdirectory(plugins/openmp)
 add_subdirectory(plugins/cpu)

@@ -18,6 +18,12 @@ std::span<const Event> events_at(const Model& model, std::int64_t step) {
   return std::ranges::equal_range(model.problem().events, step, {}, &Event::after_steps);
 }
 
+State initial_state(const Model& model) {
+  State start{.field = model.initial_field()};
+  apply_events(events_at(model, 0), start.field);
+  return start;
+}
+
 void apply_events(std::span<const Event> events, Array& field) {
   for (const Event& event : events) {
     for (const Box& slab : slabs(event.box)) {
@@ -30,12 +36,7 @@ void apply_events(std::span<const Event> events, Array& field) {
 
 void apply_events(std::span<const Event> events, const Box& core, const Tensor& tensor) {
   for (const Event& event : events) {
-    Box inside;
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      inside.from[axis] = std::clamp(event.box.from[axis], core.from[axis], core.to[axis]);
-      inside.to[axis] = std::clamp(event.box.to[axis], core.from[axis], core.to[axis]);
-    }
-    for (const Box& slab : slabs(inside)) {
+    for (const Box& slab : slabs(intersection(event.box, core))) {
       const Tensor view = part(tensor, slab, core.from);
       Array cells = view.to_host();
       change(event, cells);

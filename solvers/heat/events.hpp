@@ -1,6 +1,6 @@
 #pragma once
 
-#include <backplane/heat/model.hpp>
+#include <backplane/heat/solver.hpp>
 #include <backplane/tensor.hpp>
 #include <span>
 
@@ -8,6 +8,9 @@ namespace backplane::heat {
 
 /// Those that follow `step`, in the order in which they were given.
 std::span<const Event> events_at(const Model& model, std::int64_t step);
+
+/// Step 0, after its events.
+State initial_state(const Model& model);
 
 /// To a whole field on the host.
 void apply_events(std::span<const Event> events, Array& field);

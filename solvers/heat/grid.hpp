@@ -19,6 +19,53 @@ inline Cell cell_at(const Cell& size, std::int64_t index) {
   return {index / size[2] / size[1], index / size[2] % size[1], index % size[2]};
 }
 
+/// The cell that is `index` cells into a box.
+inline Cell cell_in(const Box& box, std::int64_t index) {
+  const Dims shape = box.shape();
+  const Cell cell = cell_at({shape[0], shape[1], shape[2]}, index);
+  return {box.from[0] + cell[0], box.from[1] + cell[1], box.from[2] + cell[2]};
+}
+
+inline bool is_empty(const Box& box) { return !std::ranges::equal(box.from, box.to, std::less()); }
+
+/// Inside `bounds` even if it is empty.
+inline Box intersection(Box box, const Box& bounds) {
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    box.from[axis] = std::clamp(box.from[axis], bounds.from[axis], bounds.to[axis]);
+    box.to[axis] = std::clamp(box.to[axis], bounds.from[axis], bounds.to[axis]);
+  }
+  return box;
+}
+
+/// The least box that holds both.
+inline Box hull(Box box, const Box& other) {
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    box.from[axis] = std::min(box.from[axis], other.from[axis]);
+    box.to[axis] = std::max(box.to[axis], other.to[axis]);
+  }
+  return box;
+}
+
+/// The same cells, in indices that are 0 at `origin`.
+inline Box counted_from(const Cell& origin, Box box) {
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    box.from[axis] -= origin[axis];
+    box.to[axis] -= origin[axis];
+  }
+  return box;
+}
+
+/// Calls `visit` with the first cell and the values of each row that `box` has in a grid of `size`.
+template <class T, class Visit>
+void for_each_row(const Box& box, const Cell& size, std::span<const T> values, Visit visit) {
+  if (is_empty(box)) return;
+  const auto length = static_cast<std::size_t>(box.to[2] - box.from[2]);
+  for (Cell first = box.from; first[0] < box.to[0]; ++first[0]) {
+    for (first[1] = box.from[1]; first[1] < box.to[1]; ++first[1])
+      visit(first, values.subspan(static_cast<std::size_t>(index_of(size, first)), length));
+  }
+}
+
 /// The part of a HostView or Tensor whose first element is the cell `origin`.
 template <class View>
 View part(const View& view, const Box& box, const Cell& origin = {}) {

@@ -15,14 +15,20 @@
 namespace backplane::heat {
 namespace {
 
-template <class T>
-Balance balance_of(const Model& model, std::span<const T> field) {
-  Balance sums;
+// Over one rank's cells.
+struct Sums : Balance {
   double largest_value = 0;
   double fastest_rise = 0;
   double outer_conductance = 0;
+};
+
+template <class T>
+Sums own_sums(const Domain& domain, std::span<const T> field) {
+  const Model& model = domain.window();
+  Sums sums;
   const auto exchange = [&](double flow) { (flow > 0 ? sums.in : sums.out) += std::abs(flow); };
-  Stencil(model.problem(), model.boundaries(), model.core()).for_each_cell([&](const CellTerms& cell) {
+  Stencil stencil(model.problem(), model.boundaries(), model.core());
+  stencil.for_each_cell(intersection(domain.own(), model.core()), [&](const CellTerms& cell) {
     const double here = field[cell.index];
     double gain = cell.source;
     exchange(cell.source);
@@ -33,60 +39,85 @@ Balance balance_of(const Model& model, std::span<const T> field) {
       gain += flow;
       if (!face.boundary) continue;
       exchange(flow);
-      outer_conductance += face.conductance;
+      sums.outer_conductance += face.conductance;
     }
     sums.unbalanced += std::abs(gain);
-    largest_value = std::max(largest_value, std::abs(here));
-    fastest_rise = std::max(fastest_rise, std::abs(gain) / cell.capacity);
+    sums.largest_value = std::max(sums.largest_value, std::abs(here));
+    sums.fastest_rise = std::max(sums.fastest_rise, std::abs(gain) / cell.capacity);
   });
-  const double rounding = std::numeric_limits<T>::epsilon() * largest_value;
-  sums.rounds_away = fastest_rise * model.time_step() <= rounding;
-  sums.only_rounding_passes = sums.passing() <= 256 * rounding * outer_conductance;
   return sums;
 }
 
+template <class T>
+Balance balance_of(const Domain& domain, std::span<const T> field) {
+  Sums all;
+  for (const Sums& each : domain.team().gather(own_sums(domain, field))) {
+    all.in += each.in;
+    all.out += each.out;
+    all.unbalanced += each.unbalanced;
+    all.outer_conductance += each.outer_conductance;
+    all.largest_value = std::max(all.largest_value, each.largest_value);
+    all.fastest_rise = std::max(all.fastest_rise, each.fastest_rise);
+  }
+  const double rounding = std::numeric_limits<T>::epsilon() * all.largest_value;
+  return {.in = all.in,
+          .out = all.out,
+          .unbalanced = all.unbalanced,
+          .rounds_away = all.fastest_rise * domain.time_step() <= rounding,
+          .only_rounding_passes = all.passing() <= 256 * rounding * all.outer_conductance};
+}
+
 // With no source, no flux and one temperature all around, nothing passes in the steady state.
-bool flows_die_out(const Model& model) {
+bool flows_die_out(const Domain& domain) {
   std::optional<double> surroundings;
-  for (const Boundary& face : model.boundaries()) {
+  for (const Boundary& face : domain.boundaries()) {
     if (face.kind == Boundary::Kind::flux && face.value != 0) return false;
     if (face.kind != Boundary::Kind::fixed && face.transfer == 0) continue;
     if (surroundings.value_or(face.value) != face.value) return false;
     surroundings = face.value;
   }
-  return model.problem().source.uniform() == 0.0;
+  return domain.problem().source.uniform() == 0.0;
 }
 
 }  // namespace
 
-void require_finite(const State& state) {
+void require_finite(const Domain& domain, const State& state) {
   with_values(state.field, [&]<class T>(std::span<const T> values) {
     // Every frame passes through here, and without an early exit the loop vectorizes.
     const auto bad = [](T value) { return !(std::abs(value) <= std::numeric_limits<T>::max()); };
     int any = 0;
     for (const T value : values) any |= bad(value) ? 1 : 0;
     if (any == 0) return;
-    const auto first = std::ranges::find_if(values, bad);
-    const Dims& shape = state.field.shape();
-    throw Error(fmt::format("the field is no longer finite: cell {} is {} after {}",
-                            to_string(cell_at({shape[0], shape[1], shape[2]}, first - values.begin())),
-                            *first, format_count(state.step, "step")));
+    const Cell& origin = domain.slab().window.from;
+    for_each_row(domain.own(), domain.window().problem().size, values, [&](const Cell& start, auto row) {
+      const auto first = std::ranges::find_if(row, bad);
+      if (first == row.end()) return;
+      const Cell cell{origin[0] + start[0], origin[1] + start[1],
+                      origin[2] + start[2] + (first - row.begin())};
+      throw Error(fmt::format("the field is no longer finite: cell {} is {} after {}", to_string(cell),
+                              *first, format_count(state.step, "step")));
+    });
   });
+  domain.team().agree();
 }
 
-Balance balance(const Model& model, const Array& field) {
-  return with_values(field, [&](auto values) { return balance_of(model, values); });
+Balance balance(const Domain& domain, const Array& field) {
+  return with_values(field, [&](auto values) { return balance_of(domain, values); });
 }
 
-SteadyWatch::SteadyWatch(Model model, double tolerance) : model_(std::move(model)), tolerance_(tolerance) {
-  const std::vector<Event>& all = model_.problem().events;
-  const std::span events(all.begin(), std::ranges::upper_bound(all, model_.steps(), {}, &Event::after_steps));
-  if (!events.empty()) last_event_ = events.back().after_steps;
-  if (flows_die_out(model_)) {
-    Array disturbed = model_.initial_field();
-    const double at_start = balance(model_, disturbed).unbalanced;
-    apply_events(events, disturbed);
-    least_passing_ = tolerance * std::max(at_start, balance(model_, disturbed).unbalanced);
+SteadyWatch::SteadyWatch(Domain domain, double tolerance)
+    : domain_(std::move(domain)), tolerance_(tolerance) {
+  const auto events_of = [&](const Problem& problem) {
+    return std::span(problem.events.begin(),
+                     std::ranges::upper_bound(problem.events, domain_.steps(), {}, &Event::after_steps));
+  };
+  if (const auto events = events_of(domain_.problem()); !events.empty())
+    last_event_ = events.back().after_steps;
+  if (flows_die_out(domain_)) {
+    Array disturbed = domain_.window().initial_field();
+    const double at_start = balance(domain_, disturbed).unbalanced;
+    apply_events(events_of(domain_.window().problem()), disturbed);
+    least_passing_ = tolerance * std::max(at_start, balance(domain_, disturbed).unbalanced);
   }
 }
 
@@ -97,7 +128,7 @@ std::int64_t SteadyWatch::next_step(std::int64_t step) const {
 }
 
 SteadyWatch::Verdict SteadyWatch::judge(const Array& field) {
-  const Balance now = balance(model_, field);
+  const Balance now = balance(domain_, field);
   if (now.unbalanced <= tolerance_ * std::max(now.passing(), least_passing_)) return Verdict::steady;
   const bool improved = now.unbalanced < std::exchange(unbalanced_before_, now.unbalanced);
   if (!now.rounds_away || improved) return Verdict::changing;

@@ -1,15 +1,17 @@
 // What the host can tell from a field: whether it is still finite, whether heat in and out balance,
-// and whether its type can still hold the increments.
+// and whether its type can still hold the increments. A field is a rank's window, and all of this is
+// collective.
 #pragma once
 
 #include <algorithm>
+#include <backplane/heat/domain.hpp>
 #include <backplane/heat/solver.hpp>
 #include <limits>
 
 namespace backplane::heat {
 
 /// Throws Error with the first cell that is not.
-void require_finite(const State& state);
+void require_finite(const Domain& domain, const State& state);
 
 /// Flows of heat over the core, each summed per volume of a cell.
 struct Balance {
@@ -26,14 +28,14 @@ struct Balance {
   [[nodiscard]] double passing() const { return std::max(in, out); }
 };
 
-Balance balance(const Model& model, const Array& field);
+Balance balance(const Domain& domain, const Array& field);
 
 /// Decides when a run that asks for a steady state ends.
 class SteadyWatch {
  public:
   enum class Verdict { changing, steady, stalled };
 
-  SteadyWatch(Model model, double tolerance);
+  SteadyWatch(Domain domain, double tolerance);
 
   /// The first step from `step` on at which to judge. These depend on nothing else, so a resumed run
   /// ends where an unbroken one does. They thin out as the run grows, and overshoot by a tenth at most.
@@ -41,7 +43,7 @@ class SteadyWatch {
   Verdict judge(const Array& field);
 
  private:
-  Model model_;
+  Domain domain_;
   double tolerance_;
   std::int64_t last_event_ = 0;
   // Where the flows die out, as in a body that only cools, no share of them is ever small. This stands in.

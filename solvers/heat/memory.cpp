@@ -7,7 +7,7 @@
 
 namespace backplane::heat {
 
-Support fits_in_memory(const Model& model, const Device& device, const Device* moving_from) {
+Support fits_in_memory(const Model& model, const Device& device, const Device* moving_from, int sharers) {
   const DeviceInfo& info = device.info();
   const bool twice = moving_from && (moving_from->info().id() == info.id() ||
                                      (moving_from->info().shares_host_memory && info.shares_host_memory));
@@ -15,15 +15,16 @@ Support fits_in_memory(const Model& model, const Device& device, const Device* m
   // material; then the copy that the host reads.
   const int arrays = (3 + model.varying_fields()) * (twice ? 2 : 1) + (info.shares_host_memory ? 1 : 0);
   const double bytes = arrays * static_cast<double>(element_count(model.shape()) * size_of(model.type()));
-  const auto available = static_cast<double>(info.memory_bytes);
+  const auto available = static_cast<double>(info.memory_bytes) / (info.shares_host_memory ? sharers : 1);
   if (bytes <= available) return {};
-  return {false, fmt::format("a grid of {} cells needs {} of memory{}, and the device has {}",
+  return {false, fmt::format("a grid of {} cells needs {} of memory{}, and the device has {}{}",
                              to_string(model.shape()), format_bytes(bytes), twice ? " to switch" : "",
-                             format_bytes(available))};
+                             format_bytes(available),
+                             info.shares_host_memory && sharers > 1 ? " for each rank" : "")};
 }
 
-void require_memory(const Model& model, const Device& device, const Device* moving_from) {
-  if (const Support memory = fits_in_memory(model, device, moving_from); !memory) {
+void require_memory(const Model& model, const Device& device, const Device* moving_from, int sharers) {
+  if (const Support memory = fits_in_memory(model, device, moving_from, sharers); !memory) {
     throw OutOfMemory(fmt::format("{}: {}", device.info().id(), memory.reason));
   }
 }

@@ -7,27 +7,36 @@
 #include <backplane/text.hpp>
 #include <cmath>
 
+#include "heat/description.hpp"
+#include "heat/events.hpp"
+#include "heat/memory.hpp"
+#include "heat/stepping/slab_stepper.hpp"
+
 namespace backplane::heat {
 namespace {
 
-bool exchanges_heat(const Model& model) {
+bool exchanges_heat(const Domain& domain) {
   using Kind = Boundary::Kind;
-  return model.problem().source.uniform() != 0.0 ||
-         std::ranges::any_of(model.boundaries(), [](const Boundary& face) {
+  return domain.problem().source.uniform() != 0.0 ||
+         std::ranges::any_of(domain.boundaries(), [](const Boundary& face) {
            return face.kind == Kind::fixed || face.kind == Kind::flux || face.kind == Kind::convection;
          });
 }
 
 }  // namespace
 
-Run::Run(const Model& model, const SimulationOptions& options)
-    : model_(model), options_(options), files_(model, options), resumed_(files_.resumed_state()) {
-  if (const auto tolerance = model.problem().time.steady) steady_.emplace(model, *tolerance);
+Run::Run(const Domain& domain, const SimulationOptions& options)
+    : domain_(domain), options_(options), files_(domain, options), resumed_(files_.resumed_state()) {
+  if (const auto tolerance = domain.problem().time.steady) steady_.emplace(domain, *tolerance);
 }
 
-WorkloadInfo Run::info() const { return heat::Workload(model_).info(); }
+WorkloadInfo Run::info() const { return describe_workload(domain_); }
 
-Support Run::supports(const Device& device) const { return Solver::supports(model_, device); }
+Support Run::supports(const Device& device) const {
+  const auto sharers = static_cast<int>(domain_.team().local_ranks().size());
+  const Support memory = fits_in_memory(domain_.window(), device, nullptr, sharers);
+  return memory ? Solver::supports(domain_.window(), device) : memory;
+}
 
 std::int64_t Run::step() const {
   if (solver_) return solver_->step();
@@ -46,14 +55,36 @@ void Run::as_output(const Action& action) {
   action();
 }
 
-Properties Run::set_up(const Device& device) {
-  if (solver_) {
+// At the start, or where the last leg ended.
+void Run::start_on(const Device& device) {
+  const Model& window = domain_.window();
+  const bool alone = domain_.team().alone();
+  if (alone && solver_) {
     solver_->move_to(device);
+  } else if (alone) {
+    solver_ = resumed_ ? std::make_unique<Solver>(window, device, *resumed_)
+                       : std::make_unique<Solver>(window, device);
   } else {
-    solver_ = resumed_ ? std::make_unique<Solver>(model_, device, *resumed_)
-                       : std::make_unique<Solver>(model_, device);
-    resumed_.reset();
+    domain_.team().agree();  // an interruption leaves every rank on the same leg
+    std::unique_ptr<Stepper> stepper = step_slab(domain_, device, times_);
+    if (solver_) {
+      const PhaseScope scope(Phase::upload);
+      resumed_ = State{step(), solver_->field()};
+    }
+    if (!resumed_) resumed_ = initial_state(window);
+    solver_ = std::make_unique<Solver>(window, std::move(stepper), *resumed_);
+    const PhaseScope scope(Phase::prepare);  // of the slowest rank
+    domain_.team().agree();
+  }
+  resumed_.reset();
+  times_ = {};
+}
+
+Properties Run::set_up(const Device& device) {
+  start_on(device);
+  if (!begun_) {
     as_output([&] { files_.begin(*solver_); });
+    domain_.team().agree();
     begun_ = true;
     watch_for_steady();
   }
@@ -61,25 +92,45 @@ Properties Run::set_up(const Device& device) {
 }
 
 std::int64_t Run::next_stop(std::int64_t last) const {
+  // A solver stops for the events in its window, and all ranks must stop together.
+  const std::vector<Event>& events = domain_.problem().events;
+  if (const auto event = std::ranges::upper_bound(events, step(), {}, &Event::after_steps);
+      event != events.end() && !domain_.team().alone()) {
+    last = std::min(last, event->after_steps);
+  }
   return std::min(
       {last, files_.next_frame_step().value_or(last), steady_ ? steady_->next_step(step() + 1) : last});
 }
 
 std::int64_t Run::run(std::int64_t steps) {
+  if (over()) return 0;
   const std::int64_t first = step();
-  while (step() < first + steps && !over()) {
-    solver_->advance(next_stop(first + steps) - step());
+  const std::int64_t last = first + domain_.team().from_first(steps);
+  while (step() < last && !over()) {
+    solver_->advance(next_stop(last) - step());
     if (files_.next_frame_step() == step()) as_output([&] { files_.record(*solver_); });
     watch_for_steady();
-    // Here and not only between batches, because a batch may wait for many frames.
-    if (files_.checkpoint_due()) {
-      as_output([&] { files_.checkpoint(*solver_); });
-    } else if (inspecting_.due()) {
-      as_output([&] { inspecting_.run([&] { files_.settle(*solver_); }); });
-    }
+    do_chores();  // here and not only between batches, because a batch may wait for many frames
     throw_if_stop_requested();
   }
   return step() - first;
+}
+
+void Run::do_chores() {
+  const auto [save, inspect] =
+      domain_.team().from_first(std::array{files_.checkpoint_due(), inspecting_.due()});
+  if (save) {
+    as_output([&] { files_.checkpoint(*solver_); });
+  } else if (inspect) {
+    as_output([&] { inspecting_.run([&] { files_.settle(*solver_); }); });
+  }
+}
+
+void Run::follow(const Device& device, std::int64_t last) {
+  set_up(device);
+  while (step() < last && !over()) run(0);
+  finish();
+  if (options_.check) check(open_reference());
 }
 
 void Run::watch_for_steady() {
@@ -87,7 +138,7 @@ void Run::watch_for_steady() {
   SteadyWatch::Verdict verdict{};
   as_output([&, &watch = *steady_] {
     const State state{step(), solver_->field()};
-    require_finite(state);
+    require_finite(domain_, state);
     verdict = watch.judge(state.field);
   });
   if (verdict == SteadyWatch::Verdict::steady) ending_ = Ending::steady;
@@ -103,8 +154,8 @@ void Run::finish() {
 }
 
 void Run::warn_about(const Array& field) {
-  if (ending_ == Ending::steady || (!steady_ && !exchanges_heat(model_))) return;
-  const Balance now = balance(model_, field);
+  if (ending_ == Ending::steady || (!steady_ && !exchanges_heat(domain_))) return;
+  const Balance now = balance(domain_, field);
   const std::string imbalance = now.passing() == 0
                                     ? "the field is still evening out"
                                     : fmt::format("{} % of the heat that passes is still not balanced",
@@ -114,10 +165,10 @@ void Run::warn_about(const Array& field) {
   const bool far_from_steady = std::abs(now.in - now.out) > 0.01 * now.passing() && !now.only_rounding_passes;
   if (ending_ == Ending::stalled || (now.rounds_away && far_from_steady)) {
     warnings_.push_back(fmt::format(
-        "the run has stalled: its increments round away in {}, while {}; {}", to_string(model_.type()),
+        "the run has stalled: its increments round away in {}, while {}; {}", to_string(domain_.type()),
         imbalance,
-        model_.type() == Type::f32 ? "use type = \"f64\"" : "use a longer step, or temperatures nearer 0"));
-  } else if (const auto tolerance = model_.problem().time.steady;
+        domain_.type() == Type::f32 ? "use type = \"f64\"" : "use a longer step, or temperatures nearer 0"));
+  } else if (const auto tolerance = domain_.problem().time.steady;
              tolerance && now.unbalanced > *tolerance * now.passing()) {
     warnings_.push_back(fmt::format("the last step came before a steady state: {}", imbalance));
   }
@@ -130,9 +181,9 @@ void Run::suspend() {
 }
 
 std::optional<double> Run::check(const Device& reference) {
-  heat::Workload trial(model_, options_.seed);
+  heat::Workload trial(domain_.window(), options_.seed);
   trial.set_up(solver_->device());
-  return trial.check(reference);
+  return std::ranges::max(domain_.team().gather(trial.check(reference)));
 }
 
 }  // namespace backplane::heat

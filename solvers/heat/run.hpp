@@ -6,15 +6,17 @@
 
 #include "heat/health.hpp"
 #include "heat/output/files.hpp"
+#include "heat/ranks/account.hpp"
 
 namespace backplane::heat {
 
 /// A simulation as a Workload. It is measured once for each leg: setting it up again moves it to
-/// the next device, and only the last finish() writes the final files.
+/// the next device, and only the last finish() writes the final files. Rank 0 measures it while
+/// the others follow(), and all that reads or changes the field is collective.
 class Run final : public backplane::Workload {
  public:
   /// Checks the files, and reads the checkpoint if it resumes.
-  Run(const Model& model, const SimulationOptions& options);
+  Run(const Domain& domain, const SimulationOptions& options);
 
   [[nodiscard]] WorkloadInfo info() const override;
   [[nodiscard]] Support supports(const Device& device) const override;
@@ -23,6 +25,11 @@ class Run final : public backplane::Workload {
   void finish() override;
   std::optional<double> check(const Device& reference) override;
 
+  /// Makes the calls that measure() makes on rank 0, whose clock decides the batches.
+  void follow(const Device& device, std::int64_t last);
+  /// Since the last set_up().
+  [[nodiscard]] const RankTimes& times() const { return times_; }
+
   /// After an interruption: keeps the frames and saves a checkpoint.
   void suspend();
   /// After a failure.
@@ -30,7 +37,7 @@ class Run final : public backplane::Workload {
 
   /// Whether it has got as far as changing a file.
   [[nodiscard]] bool begun() const { return begun_; }
-  [[nodiscard]] bool over() const { return step() == model_.steps() || ending_ != Ending::finished; }
+  [[nodiscard]] bool over() const { return step() == domain_.steps() || ending_ != Ending::finished; }
   [[nodiscard]] std::int64_t step() const;
   /// Without the rows.
   [[nodiscard]] Outcome outcome() const;
@@ -39,14 +46,17 @@ class Run final : public backplane::Workload {
   template <class Action>
   void as_output(const Action& action);
   [[nodiscard]] std::int64_t next_stop(std::int64_t last) const;
+  void start_on(const Device& device);
+  void do_chores();
   void watch_for_steady();
   void warn_about(const Array& field);
 
-  Model model_;
+  Domain domain_;
   const SimulationOptions& options_;
   Files files_;
   std::optional<State> resumed_;
   std::optional<SteadyWatch> steady_;
+  RankTimes times_;
   std::unique_ptr<Solver> solver_;
   Pace inspecting_{Seconds(2), 50};  // for a field that has stopped being finite
   bool begun_ = false;

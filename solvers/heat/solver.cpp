@@ -12,16 +12,25 @@
 namespace backplane::heat {
 namespace {
 
-std::unique_ptr<Stepper> make_stepper(const Model& model, const Device& device) {
+std::unique_ptr<Stepper> step_core(const Model& model, const Device& device) {
   require_memory(model, device);
-  if (supports_heat(model, device)) return step_by_heat(model, device);
-  if (const Support support = Solver::supports(model, device); !support) {
-    throw Unsupported(fmt::format("{}: {}", device.info().id(), support.reason));
-  }
-  return step_by_conv(model, device);
+  return make_stepper(model, device, model.core());
+}
+
+void download(const Stepper& stepper, Tensor Holding::* which, Array& field) {
+  for (const Holding& holding : stepper.holdings())
+    part(holding.*which, holding.to_read, holding.box.from).download(part(field.view(), holding.to_read));
 }
 
 }  // namespace
+
+std::unique_ptr<Stepper> make_stepper(const Model& model, const Device& device, const Box& box) {
+  if (supports_heat(model, device)) return step_by_heat(model, device, box);
+  if (const Support support = Solver::supports(model, device); !support) {
+    throw Unsupported(fmt::format("{}: {}", device.info().id(), support.reason));
+  }
+  return step_by_conv(model, device, box);
+}
 
 Support Solver::supports(const Model& model, const Device& device) {
   if (Support memory = fits_in_memory(model, device); !memory) return memory;
@@ -32,15 +41,15 @@ Support Solver::supports(const Model& model, const Device& device) {
   return {false, fmt::format("{}, and this cannot run as a convolution: {}", heat.reason, conv.reason)};
 }
 
-Solver::Solver(const Model& model, const Device& device)
-    : model_(model), stepper_(make_stepper(model, device)) {
-  State start{.field = model.initial_field()};
-  apply_events(events_at(model, 0), start.field);
-  restore(start);
+Solver::Solver(const Model& model, const Device& device) : model_(model), stepper_(step_core(model, device)) {
+  restore(initial_state(model));
 }
 
 Solver::Solver(const Model& model, const Device& device, const State& state)
-    : model_(model), stepper_(make_stepper(model, device)) {
+    : Solver(model, step_core(model, device), state) {}
+
+Solver::Solver(Model model, std::unique_ptr<Stepper> stepper, const State& state)
+    : model_(std::move(model)), stepper_(std::move(stepper)) {
   restore(state);
 }
 
@@ -53,7 +62,8 @@ void Solver::restore(const State& state) {
     throw InvalidInput(fmt::format("cannot restore a field of {} at step {} into a grid of {}",
                                    to_string(state.field.shape()), state.step, to_string(model_.shape())));
   }
-  stepper_->current().upload(part(state.field.view(), model_.core()));
+  for (const Holding& holding : stepper_->holdings())
+    holding.current.upload(part(state.field.view(), holding.box));
   restored_shell_.clear();
   for (const Box& face : shell_faces(model_))
     restored_shell_.emplace_back(part(state.field.view(), face), model_.type());
@@ -84,8 +94,9 @@ void Solver::advance(std::int64_t steps) {
     stepper_->advance(stop - step_);
     step_ = stop;
     restored_shell_.clear();
-    if (const auto due = events_at(model_, step_); !due.empty())
-      apply_events(due, model_.core(), stepper_->current());
+    if (const auto due = events_at(model_, step_); !due.empty()) {
+      for (const Holding& holding : stepper_->holdings()) apply_events(due, holding.box, holding.current);
+    }
   }
 }
 
@@ -96,16 +107,15 @@ Properties Solver::properties() const { return stepper_->properties(); }
 void Solver::read(Array& field) const {
   if (field.type() != model_.type() || field.shape() != model_.shape())
     field = Array(model_.type(), model_.shape());
-  const HostView core = part(field.view(), model_.core());
   if (!restored_shell_.empty()) {
     auto values = restored_shell_.begin();
     for (const Box& face : shell_faces(model_)) copy((values++)->view(), part(field.view(), face));
   } else if (model_.has_shell()) {
-    stepper_->previous().download(core);
+    download(*stepper_, &Holding::previous, field);
     step_shell(model_, field);
     apply_events(events_at(model_, step_), field);
   }
-  stepper_->current().download(core);
+  download(*stepper_, &Holding::current, field);
 }
 
 Array Solver::field() const {

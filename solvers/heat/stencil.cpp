@@ -87,7 +87,7 @@ double stability_limit(const Problem& problem, const std::array<Boundary, 6>& bo
     for (std::int64_t& extent : box.to) extent = std::min<std::int64_t>(extent, 3);
   }
   double limit = std::numeric_limits<double>::infinity();
-  Stencil(problem, boundaries, box).for_each_cell([&](const CellTerms& cell) {
+  Stencil(problem, boundaries, box).for_each_cell(box, [&](const CellTerms& cell) {
     double sum = 0;
     for (const Face& face : cell.faces) sum += (face.boundary ? 1 : 2) * face.conductance;
     if (sum > 0) limit = std::min(limit, 2 * cell.capacity / sum);

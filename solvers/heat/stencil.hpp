@@ -44,12 +44,13 @@ class Stencil {
  public:
   Stencil(const Problem& problem, const std::array<Boundary, 6>& boundaries, const Box& box);
 
+  /// Those of `part`, which lies in the box.
   template <class Visit>
-  void for_each_cell(Visit visit) {
-    for (std::int64_t x = box_.from[0]; x < box_.to[0]; ++x) {
-      for (std::int64_t y = box_.from[1]; y < box_.to[1]; ++y) {
+  void for_each_cell(const Box& part, Visit visit) {
+    for (std::int64_t x = part.from[0]; x < part.to[0]; ++x) {
+      for (std::int64_t y = part.from[1]; y < part.to[1]; ++y) {
         load_row(x, y);
-        for (std::int64_t z = box_.from[2]; z < box_.to[2]; ++z) visit(terms({x, y, z}));
+        for (std::int64_t z = part.from[2]; z < part.to[2]; ++z) visit(terms({x, y, z}));
       }
     }
   }

@@ -5,7 +5,9 @@
 #include <backplane/text.hpp>
 #include <cmath>
 
+#include "heat/description.hpp"
 #include "heat/grid.hpp"
+#include "heat/problem/resolve.hpp"
 
 namespace backplane::heat {
 namespace {
@@ -26,19 +28,21 @@ double temperature_scale(const Model& model) {
 
 }  // namespace
 
-WorkloadInfo Workload::info() const {
-  const Cell& size = model_.problem().size;
-  const auto cells = static_cast<double>(element_count(model_.core().shape()));
-  return {
-      .name = fmt::format("heat {}x{}x{} {}", size[0], size[1], size[2], to_string(model_.type())),
-      .operation = "heat",
-      .iterations = model_.steps(),
-      .natural_batch = natural_batch,
-      .work = {.operations = 8 * cells,
-               .bytes = cells * static_cast<double>((2 + model_.varying_fields()) * size_of(model_.type()))},
-      .tolerance = tolerance(model_.type()),
-      .type = model_.type()};
+WorkloadInfo describe_workload(const Domain& domain) {
+  const Cell& size = domain.problem().size;
+  const auto cells = static_cast<double>(element_count(core_of(size, domain.boundaries()).shape()));
+  const int arrays = 2 + domain.window().varying_fields();
+  return {.name = fmt::format("heat {}x{}x{} {}", size[0], size[1], size[2], to_string(domain.type())),
+          .operation = "heat",
+          .iterations = domain.steps(),
+          .natural_batch = natural_batch,
+          .work = {.operations = 8 * cells,
+                   .bytes = cells * static_cast<double>(arrays * size_of(domain.type()))},
+          .tolerance = tolerance(domain.type()),
+          .type = domain.type()};
 }
+
+WorkloadInfo Workload::info() const { return describe_workload(Domain(model_)); }
 
 Support Workload::supports(const Device& device) const { return Solver::supports(model_, device); }
 

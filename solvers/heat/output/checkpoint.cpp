@@ -10,6 +10,8 @@
 
 #include "heat/grid.hpp"
 #include "heat/output/checksum.hpp"
+#include "heat/output/shared_file.hpp"
+#include "heat/ranks/slab.hpp"
 
 namespace backplane::heat {
 namespace {
@@ -30,11 +32,11 @@ struct Preamble {
 
 // The words of these descriptions are part of the format. A field that varies goes by its values,
 // so that it may come back from another file, in another byte order, or as boxes.
-std::string describe(const Field& field, const Cell& size) {
-  if (const auto value = field.uniform()) return fmt::format("{}", *value);
-  std::uint32_t sum = 0;
-  for (const Box& slab : slabs({.to = size})) sum = checksum(sample(field, size, slab).bytes(), sum);
-  return fmt::format("a field with checksum {:08x}", sum);
+std::string describe(const Domain& domain, Field Problem::* field) {
+  if (const auto value = (domain.problem().*field).uniform()) return fmt::format("{}", *value);
+  const Problem& window = domain.window().problem();
+  const auto cells = [&](const Box& box) { return sample(window.*field, window.size, box); };
+  return fmt::format("a field with checksum {:08x}", checksum_of_grid(domain, cells));
 }
 
 std::string describe(const Boundary& boundary) {
@@ -65,21 +67,21 @@ std::string describe(const std::vector<Event>& events) {
 
 // All that decides the fields and which of them are frames. The number of steps is left out, so that
 // a run can be extended.
-Identity identify(const Model& model) {
-  const Problem& problem = model.problem();
+Identity identify(const Domain& domain) {
+  const Problem& problem = domain.problem();
   Identity identity{{"grid.size", fmt::format("[{}]", fmt::join(problem.size, ", "))},
                     {"grid.spacing", fmt::format("[{}]", fmt::join(problem.spacing, ", "))},
                     {"grid.type", to_string(problem.type)},
-                    {"time.step", fmt::format("{:.14g}", model.time_step())},
-                    {"material.conductivity", describe(problem.conductivity, problem.size)},
-                    {"material.heat_capacity", describe(problem.heat_capacity, problem.size)},
-                    {"source", describe(problem.source, problem.size)},
-                    {"initial", describe(problem.initial, problem.size)},
+                    {"time.step", fmt::format("{:.14g}", domain.time_step())},
+                    {"material.conductivity", describe(domain, &Problem::conductivity)},
+                    {"material.heat_capacity", describe(domain, &Problem::heat_capacity)},
+                    {"source", describe(domain, &Problem::source)},
+                    {"initial", describe(domain, &Problem::initial)},
                     {"event", describe(problem.events)},
                     {"output.first", std::to_string(problem.output.first)},
                     {"output.every", std::to_string(problem.output.every)}};
   for (std::size_t face = 0; face < face_names.size(); ++face) {
-    identity[fmt::format("boundary.{}", face_names[face])] = describe(model.boundaries()[face]);
+    identity[fmt::format("boundary.{}", face_names[face])] = describe(domain.boundaries()[face]);
   }
   return identity;
 }
@@ -99,6 +101,12 @@ void require_same(const std::string& name, Identity saved, const Identity& curre
 
 [[noreturn]] void damaged(const formats::File& file) {
   throw InvalidInput(fmt::format("{} is damaged", file.name()));
+}
+
+std::uint32_t checksum_of(const Domain& domain, const Array& field) {
+  if (domain.team().alone()) return checksum(field.bytes());
+  return checksum_of_grid(domain,
+                          [&](const Box& box) { return Array(part(field.view(), box), field.type()); });
 }
 
 struct Header {
@@ -152,7 +160,7 @@ std::optional<std::int64_t> unfinished_step(const std::filesystem::path& path) {
   }
 }
 
-Checkpoints::Checkpoints(Model model) : model_(std::move(model)), identity_(identify(model_)) {}
+Checkpoints::Checkpoints(Domain domain) : domain_(std::move(domain)), identity_(identify(domain_)) {}
 
 void Checkpoints::save(const std::filesystem::path& path, const Checkpoint& checkpoint) const {
   const nlohmann::json json{{"step", checkpoint.state.step},
@@ -160,15 +168,11 @@ void Checkpoints::save(const std::filesystem::path& path, const Checkpoint& chec
                             {"marks", checkpoint.marks},
                             {"problem", identity_}};
   const std::string header = json.dump(1) + "\n";
-  const std::span<const std::byte> field = checkpoint.state.field.bytes();
   const Preamble preamble{.header_bytes = static_cast<std::uint32_t>(header.size()),
                           .header_checksum = checksum(header),
-                          .field_checksum = checksum(field)};
-  formats::AtomicFile file(path);
-  file->write(std::as_bytes(std::span(&preamble, 1)));
-  file->write(header);
-  file->write(field);
-  file.commit();
+                          .field_checksum = checksum_of(domain_, checkpoint.state.field)};
+  const std::string head = std::string(reinterpret_cast<const char*>(&preamble), sizeof preamble) + header;
+  write_grid(domain_, path, checkpoint.state.field, {.head = head});
 }
 
 Checkpoint Checkpoints::load(const std::filesystem::path& path) const {
@@ -176,9 +180,16 @@ Checkpoint Checkpoints::load(const std::filesystem::path& path) const {
   Header header = read_header(file);
   require_same(file.name(), header.problem, identity_);
   State& state = header.checkpoint.state;
-  state.field = Array(model_.type(), model_.shape());
-  file.read(state.field.bytes());
-  if (checksum(state.field.bytes()) != header.field_checksum) damaged(file);
+  const Slab& slab = domain_.slab();
+  state.field = read_window(slab, domain_.problem().size, [&, start = file.position()](const Box& box) {
+    Array planes(domain_.type(), box.shape());
+    const auto runs =
+        formats::Runs::of(planes_of(box, slab.axis), domain_.shape(), size_of(planes.type()), start);
+    formats::read_runs(file, runs, planes.bytes());
+    return planes;
+  });
+  domain_.team().require_same({{"the checkpoint's step", std::to_string(state.step)}});
+  if (checksum_of(domain_, state.field) != header.field_checksum) damaged(file);
   return std::move(header.checkpoint);
 }
 

@@ -1,6 +1,7 @@
 // docs/heat.md describes the format.
 #pragma once
 
+#include <backplane/heat/domain.hpp>
 #include <backplane/heat/solver.hpp>
 #include <filesystem>
 #include <map>
@@ -19,10 +20,11 @@ struct Checkpoint {
 /// The step of the checkpoint at `path`, of any problem, if a run that was cut short left one there.
 std::optional<std::int64_t> unfinished_step(const std::filesystem::path& path);
 
-/// Saves and loads the checkpoints of one problem.
+/// Saves and loads the checkpoints of one problem. Its members are collective, and a field is a
+/// rank's window.
 class Checkpoints {
  public:
-  explicit Checkpoints(Model model);
+  explicit Checkpoints(Domain domain);
 
   /// Atomically.
   void save(const std::filesystem::path& path, const Checkpoint& checkpoint) const;
@@ -30,7 +32,7 @@ class Checkpoints {
   [[nodiscard]] Checkpoint load(const std::filesystem::path& path) const;
 
  private:
-  Model model_;
+  Domain domain_;
   std::map<std::string, std::string> identity_;
 };
 

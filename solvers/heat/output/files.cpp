@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 
 #include <backplane/error.hpp>
-#include <backplane/formats/heat_map.hpp>
-#include <backplane/formats/npy.hpp>
+#include <backplane/formats/in_parts.hpp>
 
 #include "heat/health.hpp"
+#include "heat/output/picture.hpp"
+#include "heat/output/shared_file.hpp"
 
 namespace backplane::heat {
 namespace {
@@ -19,13 +20,14 @@ Pace checkpoint_pace(const SimulationOptions& options) {
 
 }  // namespace
 
-Files::Files(Model model, const SimulationOptions& options)
-    : model_(std::move(model)), options_(options), saving_(checkpoint_pace(options)) {
+Files::Files(Domain domain, const SimulationOptions& options)
+    : domain_(std::move(domain)), options_(options), saving_(checkpoint_pace(options)) {
   for (const SeriesKind* kind : {&history, &vtk_frames, &npy_frames}) {
     if (!path_of(*kind).empty() && (options.frames || !kind->whole_fields)) kinds_.push_back(kind);
   }
-  require_usable_paths();
-  if (!options.checkpoint.empty() || !options.resume.empty()) checkpoints_.emplace(model_);
+  if (domain_.team().rank() == 0) require_usable_paths();
+  require_shared_paths();
+  if (!options.checkpoint.empty() || !options.resume.empty()) checkpoints_.emplace(domain_);
 }
 
 // A final field may replace the array that the run began from.
@@ -34,7 +36,7 @@ bool Files::may_replace(const fs::path& written, const std::string& input_key) c
 }
 
 void Files::require_usable_paths() const {
-  const Problem& problem = model_.problem();
+  const Problem& problem = domain_.problem();
   std::vector<fs::path> written = options_.reserved;
   written.insert(written.end(), {options_.final_field, options_.checkpoint});
   for (const SeriesKind* kind : kinds_) written.push_back(path_of(*kind));
@@ -69,12 +71,20 @@ void Files::require_usable_paths() const {
   }
 }
 
+void Files::require_shared_paths() const {
+  for (const fs::path& path : {options_.final_field, options_.checkpoint})
+    require_shared(domain_.team(), path);
+  for (const SeriesKind* kind : kinds_) {
+    if (kind->whole_fields) require_shared(domain_.team(), path_of(*kind));
+  }
+}
+
 void Files::require_own_series(const Checkpoint& checkpoint) const {
-  const std::int64_t frames = FrameSchedule(model_.problem().output).count(checkpoint.state.step);
+  const std::int64_t frames = FrameSchedule(domain_.problem().output).count(checkpoint.state.step);
   if (frames == 0) return;
   for (const SeriesKind* kind : kinds_) {
     try {
-      const std::uint32_t found = kind->mark(model_, frames);
+      const std::uint32_t found = kind->mark(domain_, frames);
       const auto saved = checkpoint.marks.find(kind->key);
       if (saved != checkpoint.marks.end() && saved->second == found) continue;
       throw InvalidInput(fmt::format("{} was written by another run", path_of(*kind).string()));
@@ -89,26 +99,26 @@ void Files::require_own_series(const Checkpoint& checkpoint) const {
 std::optional<State> Files::resumed_state() const {
   if (!checkpoints_ || options_.resume.empty()) return std::nullopt;
   Checkpoint checkpoint = checkpoints_->load(options_.resume);
-  if (checkpoint.state.step > model_.steps()) {
+  if (checkpoint.state.step > domain_.steps()) {
     throw InvalidInput(fmt::format("{} is at step {}, past the problem's last step, {}; ask for more steps",
-                                   options_.resume.string(), checkpoint.state.step, model_.steps()));
+                                   options_.resume.string(), checkpoint.state.step, domain_.steps()));
   }
   require_own_series(checkpoint);
   return std::move(checkpoint.state);
 }
 
 void Files::begin(const Solver& solver) {
-  next_frame_ = options_.resume.empty() ? 0 : FrameSchedule(model_.problem().output).count(solver.step());
+  next_frame_ = options_.resume.empty() ? 0 : FrameSchedule(domain_.problem().output).count(solver.step());
   std::vector<std::unique_ptr<Series>> series;
   series.reserve(kinds_.size());
-  for (const SeriesKind* kind : kinds_) series.push_back(kind->open(model_, next_frame_));
-  if (!series.empty()) recorder_.emplace(model_, std::move(series), next_frame_);
+  for (const SeriesKind* kind : kinds_) series.push_back(kind->open(domain_, next_frame_));
+  if (!series.empty()) recorder_.emplace(domain_, std::move(series), next_frame_);
   if (next_frame_step() == solver.step()) record(solver);
   checkpoint(solver);  // so that a run that is killed at once can be resumed too
 }
 
 std::optional<std::int64_t> Files::next_frame_step() const {
-  return recorder_ ? std::optional(FrameSchedule(model_.problem().output).step_of(next_frame_))
+  return recorder_ ? std::optional(FrameSchedule(domain_.problem().output).step_of(next_frame_))
                    : std::nullopt;
 }
 
@@ -124,7 +134,7 @@ void Files::flush() {
 State Files::settle(const Solver& solver) {
   flush();
   State state{solver.step(), solver.field()};
-  require_finite(state);
+  require_finite(domain_, state);
   return state;
 }
 
@@ -133,8 +143,8 @@ void Files::save(Checkpoint& checkpoint) {
   // A checkpoint promises the frames before it, so they reach the disk first.
   if (recorder_) recorder_->sync();
   for (const SeriesKind* kind : kinds_) {
-    if (next_frame_ > 0 && is_regular_file(path_of(*kind)))
-      checkpoint.marks[kind->key] = kind->mark(model_, next_frame_);
+    if (next_frame_ > 0 && domain_.team().from_first(is_regular_file(path_of(*kind))))
+      checkpoint.marks[kind->key] = kind->mark(domain_, next_frame_);
   }
   checkpoints_->save(options_.checkpoint, checkpoint);
 }
@@ -150,8 +160,11 @@ void Files::checkpoint(const Solver& solver) {
 State Files::end(const Solver& solver) {
   Checkpoint last{.state = settle(solver), .finished = true};
   save(last);
-  if (!options_.final_field.empty()) formats::write_npy(options_.final_field, last.state.field);
-  for (const Slice& slice : model_.problem().output.slices) draw(slice, last.state);
+  if (!options_.final_field.empty()) {
+    write_grid(domain_, options_.final_field, last.state.field,
+               {.head = formats::npy_head(domain_.type(), domain_.shape())});
+  }
+  for (const Slice& slice : domain_.problem().output.slices) draw(domain_, slice, last.state);
   return std::move(last.state);
 }
 
@@ -160,27 +173,6 @@ void Files::abandon() {
     flush();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to report
   }
-}
-
-void Files::draw(const Slice& slice, const State& state) const {
-  const Problem& problem = model_.problem();
-  const int right = slice.axis == 0 ? 1 : 0;
-  const int up = slice.axis == 2 ? 1 : 2;
-  ConstHostView plane = state.field.view().slice(slice.axis, slice.index, slice.index + 1);
-  plane.layout = {plane.layout.type,
-                  {plane.layout.shape[right], plane.layout.shape[up]},
-                  {plane.layout.strides[right], plane.layout.strides[up]}};
-  const auto name = [](int axis) { return std::string(1, "xyz"[axis]); };
-  const auto length = [&](int axis) {
-    return problem.spacing[axis] * static_cast<double>(problem.size[axis]);
-  };
-  formats::write_heat_map(
-      slice.file, plane,
-      {.lengths = {length(right), length(up)},
-       .axis_names = {name(right), name(up)},
-       .title = fmt::format("{} = {:.4g}, t = {:.6g}", name(slice.axis),
-                            (static_cast<double>(slice.index) + 0.5) * problem.spacing[slice.axis],
-                            static_cast<double>(state.step) * model_.time_step())});
 }
 
 }  // namespace backplane::heat

@@ -9,11 +9,12 @@
 
 namespace backplane::heat {
 
-/// Everything that one simulation reads back or writes.
+/// Everything that one simulation reads back or writes. Members that read the solver, and the first two,
+/// are collective.
 class Files {
  public:
   /// Changes no file. Throws InvalidInput if one could not be written, or would overwrite another.
-  Files(Model model, const SimulationOptions& options);
+  Files(Domain domain, const SimulationOptions& options);
 
   /// The state to resume from, if one was asked for. Throws InvalidInput unless the series go with it.
   [[nodiscard]] std::optional<State> resumed_state() const;
@@ -27,6 +28,7 @@ class Files {
   void flush();
   [[nodiscard]] std::int64_t frames() const { return recorder_ ? recorder_->frames() : 0; }
 
+  /// By this rank's clock.
   [[nodiscard]] bool checkpoint_due() const { return !options_.checkpoint.empty() && saving_.due(); }
   /// Waits for the frames so far, and reads the field. Throws Error if that is not finite.
   State settle(const Solver& solver);
@@ -39,16 +41,16 @@ class Files {
 
  private:
   [[nodiscard]] const std::filesystem::path& path_of(const SeriesKind& kind) const {
-    return model_.problem().output.*kind.path;
+    return domain_.problem().output.*kind.path;
   }
   [[nodiscard]] bool may_replace(const std::filesystem::path& written, const std::string& input_key) const;
   void require_usable_paths() const;
+  void require_shared_paths() const;
   void require_own_series(const Checkpoint& checkpoint) const;
   /// Of the state that settle() has just returned.
   void save(Checkpoint& checkpoint);
-  void draw(const Slice& slice, const State& state) const;
 
-  Model model_;
+  Domain domain_;
   const SimulationOptions& options_;
   std::vector<const SeriesKind*> kinds_;  // that this run writes
   std::optional<Checkpoints> checkpoints_;

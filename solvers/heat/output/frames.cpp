@@ -1,12 +1,12 @@
 // Whole fields over time, for NumPy and for ParaView.
 #include <fmt/core.h>
 
+#include <backplane/formats/in_parts.hpp>
 #include <backplane/formats/npy.hpp>
 #include <backplane/formats/vtk.hpp>
-#include <backplane/machine.hpp>
 
-#include "heat/output/checksum.hpp"
 #include "heat/output/series.hpp"
+#include "heat/output/shared_file.hpp"
 
 namespace backplane::heat {
 namespace {
@@ -15,8 +15,8 @@ namespace fs = std::filesystem;
 
 class NpyFrames final : public Series {
  public:
-  NpyFrames(const Model& model, std::int64_t keep)
-      : file_(model.problem().output.frames, model.type(), model.shape(), keep) {}
+  NpyFrames(const Domain& domain, std::int64_t keep)
+      : file_(domain.problem().output.frames, domain.type(), domain.shape(), keep) {}
 
   void append(const State& state) override { file_.append(state.field); }
   void sync() override { file_.sync(); }
@@ -25,46 +25,88 @@ class NpyFrames final : public Series {
   formats::NpySeries file_;
 };
 
-std::uint32_t mark_npy(const Model& model, std::int64_t frames) {
-  return checksum(
-      formats::NpySeries::read_frame(model.problem().output.frames, model.type(), model.shape(), frames - 1)
-          .bytes());
+// The same file, from several ranks. Rank 0 counts a frame in the header once all of it is there.
+class SharedNpyFrames final : public Series {
+ public:
+  SharedNpyFrames(Domain domain, std::int64_t keep) : domain_(std::move(domain)), frames_(keep) {
+    if (domain_.team().rank() == 0) formats::NpySeries(path(), domain_.type(), domain_.shape(), keep);
+  }
+
+  void append(const State& state) override {
+    const Cell& size = domain_.problem().size;
+    const std::string head = formats::npy_head(domain_.type(), {frames_ + 1, size[0], size[1], size[2]});
+    append_grid(domain_, path(), std::ssize(head) + frames_ * grid_bytes(domain_), state.field);
+    if (domain_.team().rank() == 0) formats::File(path(), formats::File::Mode::update).write(head);
+    ++frames_;
+    domain_.team().agree();
+  }
+
+  // On every rank, because each machine has a cache of its own.
+  void sync() override { formats::File(path(), formats::File::Mode::update).sync(); }
+
+ private:
+  [[nodiscard]] const fs::path& path() const { return domain_.problem().output.frames; }
+
+  Domain domain_;
+  std::int64_t frames_;
+};
+
+std::unique_ptr<Series> open_npy(const Domain& domain, std::int64_t keep) {
+  return domain.team().alone() ? open_series<NpyFrames>(domain, keep)
+                               : open_series<SharedNpyFrames>(domain, keep);
 }
 
-fs::path vtk_image(const Model& model, std::int64_t frame) {
-  return vtk_folder(model.problem().output.vtk) / fmt::format("{:06}.vti", frame);
+std::uint32_t mark_npy(const Domain& domain, std::int64_t frames) {
+  const fs::path& path = domain.problem().output.frames;
+  return checksum_of_file(domain.team(), path,
+                          formats::find_npy_frame(path, domain.type(), domain.shape(), frames - 1),
+                          grid_bytes(domain));
+}
+
+fs::path vtk_image(const Domain& domain, std::int64_t frame) {
+  return vtk_folder(domain.problem().output.vtk) / fmt::format("{:06}.vti", frame);
 }
 
 class VtkFrames final : public Series {
  public:
-  VtkFrames(Model model, std::int64_t keep) : model_(std::move(model)) {
+  VtkFrames(Domain domain, std::int64_t keep) : domain_(std::move(domain)) {
     while (std::ssize(frames_) < keep) list_next_frame();
   }
 
   void append(const State& state) override {
-    const fs::path image = vtk_image(model_, std::ssize(frames_));
+    const fs::path image = vtk_image(domain_, std::ssize(frames_));
     std::error_code reported_by_the_write;
-    fs::create_directory(image.parent_path(), reported_by_the_write);
-    formats::write_vtk_image(image, "u", state.field, model_.problem().spacing);
+    if (domain_.team().rank() == 0) fs::create_directory(image.parent_path(), reported_by_the_write);
+    const std::array<double, 3>& spacing = domain_.problem().spacing;
+    if (domain_.team().alone()) {
+      formats::write_vtk_image(image, "u", state.field, spacing);
+    } else {
+      write_grid(domain_, image, state.field,
+                 {formats::vtk_image_head("u", domain_.type(), domain_.shape(), spacing), Fastest::x,
+                  formats::vtk_image_tail});
+    }
     list_next_frame();
   }
 
-  void publish() override { formats::write_vtk_collection(model_.problem().output.vtk, frames_); }
+  void publish() override {
+    if (domain_.team().rank() == 0) formats::write_vtk_collection(domain_.problem().output.vtk, frames_);
+  }
 
  private:
   void list_next_frame() {
-    const std::int64_t step = FrameSchedule(model_.problem().output).step_of(std::ssize(frames_));
-    const fs::path image = vtk_image(model_, std::ssize(frames_));
+    const std::int64_t step = FrameSchedule(domain_.problem().output).step_of(std::ssize(frames_));
+    const fs::path image = vtk_image(domain_, std::ssize(frames_));
     frames_.push_back(
-        {static_cast<double>(step) * model_.time_step(), image.parent_path().filename() / image.filename()});
+        {static_cast<double>(step) * domain_.time_step(), image.parent_path().filename() / image.filename()});
   }
 
-  Model model_;
+  Domain domain_;
   std::vector<formats::VtkFrame> frames_;
 };
 
-std::uint32_t mark_vtk(const Model& model, std::int64_t frames) {
-  return checksum(formats::read_text(vtk_image(model, frames - 1), host_memory_bytes()));
+std::uint32_t mark_vtk(const Domain& domain, std::int64_t frames) {
+  const fs::path image = vtk_image(domain, frames - 1);
+  return checksum_of_file(domain.team(), image, 0, formats::File(image, formats::File::Mode::read).size());
 }
 
 }  // namespace
@@ -73,7 +115,7 @@ fs::path vtk_folder(const fs::path& collection) {
   return fs::path(collection).replace_extension() += "_frames";
 }
 
-const SeriesKind npy_frames{"frames", &Output::frames, true, mark_npy, open_series<NpyFrames>};
+const SeriesKind npy_frames{"frames", &Output::frames, true, mark_npy, open_npy};
 const SeriesKind vtk_frames{"vtk", &Output::vtk, true, mark_vtk, open_series<VtkFrames>};
 
 }  // namespace backplane::heat

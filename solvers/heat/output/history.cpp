@@ -4,12 +4,14 @@
 #include <backplane/error.hpp>
 #include <backplane/formats/file.hpp>
 #include <backplane/machine.hpp>
+#include <limits>
 #include <numeric>
 
 #include "heat/grid.hpp"
 #include "heat/output/checksum.hpp"
 #include "heat/output/series.hpp"
 #include "heat/problem/field_rows.hpp"
+#include "heat/ranks/slab.hpp"
 
 namespace backplane::heat {
 namespace {
@@ -24,22 +26,48 @@ std::string csv_text(const std::string& text) {
   return cell.find_first_of(",\"") == std::string::npos ? cell : '"' + cell + '"';
 }
 
-template <class T>
-double total_heat(const Problem& problem, std::span<const T> field) {
-  const Cell& size = problem.size;
-  std::vector<double> capacity(size[2]);
-  FieldRows rows(problem.heat_capacity, size);
-  double sum = 0;
-  for (std::int64_t row = 0; row < size[0] * size[1]; ++row) {
-    rows.read({row / size[1], row % size[1], 0}, capacity);
-    sum += std::inner_product(capacity.begin(), capacity.end(), field.begin() + row * size[2], 0.0);
+struct Summary {
+  double least = std::numeric_limits<double>::infinity();
+  double most = -std::numeric_limits<double>::infinity();
+  double heat = 0;  // per volume of a cell
+
+  void add(const Summary& other) {
+    least = std::min(least, other.least);
+    most = std::max(most, other.most);
+    heat += other.heat;
   }
-  return sum * problem.spacing[0] * problem.spacing[1] * problem.spacing[2];
+};
+
+template <class T>
+Summary summarize(const Domain& domain, std::span<const T> field) {
+  const Problem& window = domain.window().problem();
+  std::vector<double> capacity(domain.own().shape()[2]);
+  FieldRows rows(window.heat_capacity, window.size);
+  Summary own;
+  for_each_row(domain.own(), window.size, field, [&](const Cell& first, std::span<const T> row) {
+    rows.read(first, capacity);
+    const auto [least, most] = std::ranges::minmax(row);
+    own.add({least, most, std::inner_product(capacity.begin(), capacity.end(), row.begin(), 0.0)});
+  });
+  Summary all;
+  for (const Summary& each : domain.team().gather(own)) all.add(each);
+  return all;
+}
+
+// Each from the rank that has it.
+std::vector<double> read_probes(const Domain& domain, const Array& field) {
+  const std::vector<Probe>& probes = domain.problem().output.probes;
+  std::vector<double> values(probes.size());
+  for (std::size_t i = 0; i < probes.size(); ++i) {
+    for (const auto& value : domain.team().gather(own_value(domain, field, probes[i].at)))
+      values[i] = value.value_or(values[i]);
+  }
+  return values;
 }
 
 // The heading, and the first `frames` lines of the file.
-std::string history_so_far(const Model& model, std::int64_t frames) {
-  const Output& output = model.problem().output;
+std::string history_so_far(const Domain& domain, std::int64_t frames) {
+  const Output& output = domain.problem().output;
   std::string heading = "step,time,min,max,heat";
   for (const Probe& probe : output.probes) heading += "," + csv_text(probe.name);
   heading += '\n';
@@ -56,31 +84,36 @@ std::string history_so_far(const Model& model, std::int64_t frames) {
   return text.substr(0, end);
 }
 
-std::uint32_t mark_history(const Model& model, std::int64_t frames) {
-  return checksum(history_so_far(model, frames));
+std::uint32_t mark_history(const Domain& domain, std::int64_t frames) {
+  return domain.team().from_first(domain.team().rank() == 0 ? checksum(history_so_far(domain, frames)) : 0);
 }
 
+// Only rank 0 keeps the text.
 class History final : public Series {
  public:
-  History(Model model, std::int64_t keep) : model_(std::move(model)), text_(history_so_far(model_, keep)) {}
+  History(Domain domain, std::int64_t keep)
+      : domain_(std::move(domain)), text_(domain_.team().rank() == 0 ? history_so_far(domain_, keep) : "") {}
 
   void append(const State& state) override {
-    const Problem& problem = model_.problem();
-    with_values(state.field, [&](auto values) {
-      const auto [least, most] = std::ranges::minmax(values);
-      text_ +=
-          fmt::format("{},{:.15g},{},{},{}", state.step, static_cast<double>(state.step) * model_.time_step(),
-                      least, most, total_heat(problem, values));
-      for (const Probe& probe : problem.output.probes)
-        text_ += fmt::format(",{}", values[index_of(problem.size, probe.at)]);
+    const std::array<double, 3>& spacing = domain_.problem().spacing;
+    with_values(state.field, [&]<class T>(std::span<const T> values) {
+      const auto [least, most, heat] = summarize(domain_, values);
+      const std::vector<double> probes = read_probes(domain_, state.field);
+      if (domain_.team().rank() > 0) return;
+      text_ += fmt::format("{},{:.15g},{},{},{}", state.step,
+                           static_cast<double>(state.step) * domain_.time_step(), static_cast<T>(least),
+                           static_cast<T>(most), heat * spacing[0] * spacing[1] * spacing[2]);
+      for (const double value : probes) text_ += fmt::format(",{}", static_cast<T>(value));
+      text_ += '\n';
     });
-    text_ += '\n';
   }
 
-  void publish() override { formats::write_text(model_.problem().output.history, text_); }
+  void publish() override {
+    if (domain_.team().rank() == 0) formats::write_text(domain_.problem().output.history, text_);
+  }
 
  private:
-  Model model_;
+  Domain domain_;
   std::string text_;
 };
 

@@ -16,10 +16,13 @@ std::size_t buffer_count(const Model& model) {
 
 }  // namespace
 
-Recorder::Recorder(const Model& model, std::vector<std::unique_ptr<Series>> series, std::int64_t frames)
-    : series_(std::move(series)), frames_(frames), spare_(buffer_count(model)) {
+Recorder::Recorder(Domain domain, std::vector<std::unique_ptr<Series>> series, std::int64_t frames)
+    : domain_(std::move(domain)),
+      series_(std::move(series)),
+      frames_(frames),
+      spare_(buffer_count(domain_.window())) {
   publish();
-  writer_ = std::thread([this] { work(); });
+  if (domain_.team().alone()) writer_ = std::thread([this] { work(); });
 }
 
 Recorder::~Recorder() {
@@ -28,7 +31,7 @@ Recorder::~Recorder() {
     closing_ = true;
   }
   changed_.notify_all();
-  writer_.join();
+  if (writer_.joinable()) writer_.join();
   try {
     publish();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a run that ends well calls flush()
@@ -44,6 +47,11 @@ void Recorder::record(const Solver& solver) {
   lock.unlock();
 
   solver.read(state.field);
+  if (!writer_.joinable()) {
+    write(state);
+    spare_.push_back(std::move(state.field));
+    return;
+  }
 
   lock.lock();
   queue_.push_back(std::move(state));
@@ -67,6 +75,13 @@ void Recorder::publish() {
   for (const auto& series : series_) series->publish();
 }
 
+void Recorder::write(const State& state) {
+  require_finite(domain_, state);
+  for (const auto& series : series_) series->append(state);
+  ++frames_;
+  if (publishing_.due()) publishing_.run([&] { publish(); });
+}
+
 void Recorder::work() {
   std::unique_lock lock(mutex_);
   while (true) {
@@ -75,10 +90,7 @@ void Recorder::work() {
     State& state = queue_.front();
     lock.unlock();
     try {
-      require_finite(state);
-      for (const auto& series : series_) series->append(state);
-      ++frames_;
-      if (publishing_.due()) publishing_.run([&] { publish(); });
+      write(state);
     } catch (...) {
       lock.lock();
       failure_ = std::current_exception();

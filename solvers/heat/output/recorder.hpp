@@ -16,10 +16,12 @@ namespace backplane::heat {
 
 /// Writes frames on a thread of its own while the solver goes on, through a few reused buffers.
 /// After a write fails it writes no more, and its members throw that failure.
+///
+/// Several ranks write each frame together and at once, because one thread makes their collective calls.
 class Recorder {
  public:
   /// `series` hold `frames` already.
-  Recorder(const Model& model, std::vector<std::unique_ptr<Series>> series, std::int64_t frames);
+  Recorder(Domain domain, std::vector<std::unique_ptr<Series>> series, std::int64_t frames);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   /// Finishes the frames that it has, as far as it can.
@@ -37,8 +39,10 @@ class Recorder {
 
  private:
   void work();
+  void write(const State& state);
   void publish();
 
+  Domain domain_;
   std::vector<std::unique_ptr<Series>> series_;
   std::atomic<std::int64_t> frames_;
   Pace publishing_{Seconds(1), 20};

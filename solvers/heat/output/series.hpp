@@ -1,6 +1,7 @@
 // The files that gain an entry with every frame.
 #pragma once
 
+#include <backplane/heat/domain.hpp>
 #include <backplane/heat/solver.hpp>
 #include <memory>
 
@@ -27,6 +28,7 @@ class Series {
   Series& operator=(const Series&) = delete;
   virtual ~Series() = default;
 
+  /// Collective, with each rank's window. The other members wait for no rank.
   virtual void append(const State& state) = 0;
   /// Makes all that was appended readable, in files that are replaced as a whole.
   virtual void publish() {}
@@ -39,10 +41,10 @@ struct SeriesKind {
   std::filesystem::path Output::* path;
   bool whole_fields;
   /// A checksum of what the files hold up to that many frames, at least one. Throws InvalidInput if
-  /// they hold fewer. Changes nothing.
-  std::uint32_t (*mark)(const Model& model, std::int64_t frames);
+  /// they hold fewer. Changes nothing. Collective.
+  std::uint32_t (*mark)(const Domain& domain, std::int64_t frames);
   /// Goes on after `keep` frames, and drops any others.
-  std::unique_ptr<Series> (*open)(const Model& model, std::int64_t keep);
+  std::unique_ptr<Series> (*open)(const Domain& domain, std::int64_t keep);
 };
 
 extern const SeriesKind npy_frames;
@@ -53,8 +55,8 @@ extern const SeriesKind history;
 std::filesystem::path vtk_folder(const std::filesystem::path& collection);
 
 template <class Kind>
-std::unique_ptr<Series> open_series(const Model& model, std::int64_t keep) {
-  return std::make_unique<Kind>(model, keep);
+std::unique_ptr<Series> open_series(const Domain& domain, std::int64_t keep) {
+  return std::make_unique<Kind>(domain, keep);
 }
 
 }  // namespace backplane::heat

@@ -83,22 +83,7 @@ void check_field(const Problem& problem, const NamedField& named) {
     refuse(problem, named.box_key(i), "is {} from cell {} on; it must be {}", value, to_string(box.from),
            named.range.words);
   }
-  const Array* array = named.field.array();
-  if (!array) {
-    check_value(problem, named.key, named.field.number(), named.range);
-    return;
-  }
-  const Dims grid(problem.size);
-  if (array->shape() != grid && array->shape() != without_ones(grid)) {
-    refuse(problem, named.key, "has the shape {}, but the grid is {}", to_string(array->shape()),
-           to_string(grid));
-  }
-  with_values(*array, [&](auto values) {
-    const auto bad = std::ranges::find_if(values, [&](double value) { return !named.range.holds(value); });
-    if (bad == values.end()) return;
-    refuse(problem, named.key, "is {} at cell {}; it must be {}", *bad,
-           to_string(cell_at(problem.size, bad - values.begin())), named.range.words);
-  });
+  if (!named.field.array()) check_value(problem, named.key, named.field.number(), named.range);
 }
 
 void check_boundary(const Problem& problem, const std::string& key, const Boundary& boundary) {
@@ -133,14 +118,14 @@ void check_output(const Problem& problem) {
   }
 }
 
-void check_memory(const Problem& problem) {
-  auto bytes = static_cast<double>(size_of(problem.type));
+void check_memory(const Problem& problem, int ranks, int local_ranks) {
+  auto bytes = static_cast<double>(size_of(problem.type)) * local_ranks / ranks;
   for (const std::int64_t extent : problem.size) bytes *= static_cast<double>(extent);
   if (bytes <= static_cast<double>(host_memory_bytes())) return;
-  throw OutOfMemory(
-      fmt::format("a grid of {} cells needs {} of memory for one {} field, and this machine has {}",
-                  to_string(problem.size), format_bytes(bytes), to_string(problem.type),
-                  format_bytes(static_cast<double>(host_memory_bytes()))));
+  throw OutOfMemory(fmt::format(
+      "a grid of {} cells needs {} of memory for {}one {} field, and this machine has {}",
+      to_string(problem.size), format_bytes(bytes), local_ranks < ranks ? "this machine's part of " : "",
+      to_string(problem.type), format_bytes(static_cast<double>(host_memory_bytes()))));
 }
 
 }  // namespace
@@ -171,12 +156,40 @@ void check_geometry(const Problem& problem) {
   }
 }
 
+void check_array_shape(const Problem& problem, const std::string& key, const Dims& shape) {
+  const Dims grid(problem.size);
+  if (shape != grid && shape != without_ones(grid))
+    refuse(problem, key, "has the shape {}, but the grid is {}", to_string(shape), to_string(grid));
+}
+
+void check_array_values(const Problem& problem, const std::string& key, const Array& values, const Box& box) {
+  const std::array fields = fields_of(problem);
+  const Range range =
+      std::ranges::find_if(fields, [&](const NamedField& named) { return named.key == key; })->range;
+  with_values(values, [&](auto cells) {
+    const auto bad = std::ranges::find_if(cells, [&](double value) { return !range.holds(value); });
+    if (bad == cells.end()) return;
+    refuse(problem, key, "is {} at cell {}; it must be {}", *bad,
+           to_string(cell_in(box, bad - cells.begin())), range.words);
+  });
+}
+
 void check_problem(const Problem& problem) {
+  check_outline(problem, 1, 1);
+  for (const auto& [key, field] : field_keys) {
+    const Array* array = (problem.*field).array();
+    if (array == nullptr) continue;
+    check_array_shape(problem, key, array->shape());
+    check_array_values(problem, key, *array, {.to = problem.size});
+  }
+}
+
+void check_outline(const Problem& problem, int ranks, int local_ranks) {
   if (problem.type != Type::f32 && problem.type != Type::f64) {
     refuse(problem, "grid.type", "is {}; use f32 or f64", to_string(problem.type));
   }
   check_geometry(problem);
-  check_memory(problem);
+  check_memory(problem, ranks, local_ranks);
   for (const double spacing : problem.spacing) {
     check_value(problem, "grid.spacing", spacing, {1e-100, 1e100, "positive, from 1e-100 to 1e100"});
   }

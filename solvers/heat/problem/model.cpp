@@ -3,6 +3,7 @@
 
 #include "heat/grid.hpp"
 #include "heat/problem/checks.hpp"
+#include "heat/problem/resolve.hpp"
 #include "heat/stencil.hpp"
 
 namespace backplane::heat {
@@ -18,6 +19,14 @@ constexpr double rounding = 1e-12;
 std::string key_of(const Problem& problem, std::size_t face) {
   return fmt::format("boundary.{}", problem.faces[face] ? face_names[face] : "all");
 }
+
+// Down, so that a user who types it gets a step that works.
+double three_digits_below(double value) {
+  const double unit = std::pow(10.0, std::floor(std::log10(value)) - 2);
+  return std::floor(value * (1 + rounding / 2) / unit) * unit;
+}
+
+}  // namespace
 
 std::array<Boundary, 6> resolve_boundaries(const Problem& problem) {
   std::array<Boundary, 6> faces;
@@ -59,17 +68,6 @@ std::pair<double, double> bounds(const Field& field) {
   return range;
 }
 
-// Down, so that a user who types it gets a step that works.
-double three_digits_below(double value) {
-  const double unit = std::pow(10.0, std::floor(std::log10(value)) - 2);
-  return std::floor(value * (1 + rounding / 2) / unit) * unit;
-}
-
-struct Schedule {
-  double step;
-  std::int64_t steps;
-};
-
 Schedule schedule(const Problem& problem, double limit) {
   const Time& time = problem.time;
   if (!(limit > 0))
@@ -91,8 +89,6 @@ Schedule schedule(const Problem& problem, double limit) {
   return result;
 }
 
-}  // namespace
-
 Model::Model(Problem problem) {
   check_problem(problem);
   std::ranges::stable_sort(problem.events, {}, &Event::after_steps);
@@ -106,10 +102,12 @@ Model::Model(Problem problem) {
   problem_ = std::make_shared<const Problem>(std::move(problem));
 }
 
-Box Model::core() const {
-  Box box{.to = problem_->size};
+Box Model::core() const { return core_of(problem_->size, boundaries_); }
+
+Box core_of(const Cell& size, const std::array<Boundary, 6>& boundaries) {
+  Box box{.to = size};
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    if (boundaries_[2 * axis].kind != Kind::mirror) continue;
+    if (boundaries[2 * axis].kind != Kind::mirror) continue;
     ++box.from[axis];
     --box.to[axis];
   }

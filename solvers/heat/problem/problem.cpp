@@ -3,6 +3,7 @@
 
 #include "heat/grid.hpp"
 #include "heat/problem/checks.hpp"
+#include "heat/problem/resolve.hpp"
 
 namespace backplane::heat {
 namespace {
@@ -64,15 +65,21 @@ Problem two_stimuli(const Cell& size) {
 }
 
 Problem load_problem(const ProblemSource& source) {
+  return load_problem(source, read_problem,
+                      [](const Problem& problem) { return Model(problem).time_step(); });
+}
+
+Problem load_problem(const ProblemSource& source, Problem (*read)(const std::filesystem::path&),
+                     const std::function<double(const Problem&)>& time_step_of) {
   Problem problem;
   if (source.file.empty()) {
     problem = source.size ? two_stimuli(*source.size) : two_stimuli();
   } else {
-    problem = read_problem(source.file);
+    problem = read(source.file);
     if (source.size) problem = resized(std::move(problem), *source.size);
   }
   if (source.steps) {
-    if (problem.time.end) problem.time.step = Model(problem).time_step();
+    if (problem.time.end) problem.time.step = time_step_of(problem);
     problem.time.end.reset();
     problem.time.steps = source.steps;
     problem.origins.erase("time.steps");

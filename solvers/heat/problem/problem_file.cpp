@@ -1,9 +1,11 @@
 // The keys of a problem file. Whether the values make sense is for checks.cpp to say.
+#include <backplane/formats/in_parts.hpp>
 #include <backplane/formats/npy.hpp>
 #include <backplane/heat/problem.hpp>
 #include <backplane/text.hpp>
 #include <cstdlib>
 
+#include "heat/problem/resolve.hpp"
 #include "heat/problem/toml_value.hpp"
 
 namespace backplane::heat {
@@ -52,8 +54,10 @@ Boundary boundary(const TomlValue& value) {
 
 class ProblemReader {
  public:
-  explicit ProblemReader(const fs::path& path)
-      : folder_(path.parent_path()), problem_{.inputs = {{"", path}}} {}
+  using ReadArray = Array (*)(const fs::path&);
+
+  ProblemReader(const fs::path& path, ReadArray read_array)
+      : read_array_(read_array), folder_(path.parent_path()), problem_{.inputs = {{"", path}}} {}
 
   Problem read(const TomlValue& root) && {
     root.allow_keys({"grid", "time", "material", "initial", "source", "boundary", "event", "output"});
@@ -110,7 +114,7 @@ class ProblemReader {
     if (*end == '\0') value.refuse_kind("a number without quotes, or the path of a .npy file");
     problem_.origins[key] += fmt::format(" ({})", name.string());
     try {
-      return formats::read_npy(problem_.inputs[key] = folder_ / name);
+      return read_array_(problem_.inputs[key] = folder_ / name);
     } catch (const InvalidInput& error) {
       throw InvalidInput(fmt::format("{}: {}", value.origin(), error.what()));
     }
@@ -209,6 +213,7 @@ class ProblemReader {
     }
   }
 
+  ReadArray read_array_;
   fs::path folder_;
   Problem problem_;
 };
@@ -217,7 +222,16 @@ class ProblemReader {
 
 Problem read_problem(const fs::path& path) {
   const toml::table document = parse_toml(path);
-  return ProblemReader(path).read({document, path.string()});
+  return ProblemReader(path, formats::read_npy).read({document, path.string()});
+}
+
+Problem read_outline(const fs::path& path) {
+  const auto only_check = [](const fs::path& file) {
+    formats::read_npy_shape(file);
+    return Array();
+  };
+  const toml::table document = parse_toml(path);
+  return ProblemReader(path, only_check).read({document, path.string()});
 }
 
 }  // namespace backplane::heat

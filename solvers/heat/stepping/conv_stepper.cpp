@@ -18,8 +18,8 @@ struct Move {
 
 class Geometry {
  public:
-  explicit Geometry(const Model& model) : type_(model.type()) {
-    std::ranges::copy(model.core().shape(), size_.begin());
+  Geometry(Type type, const Box& box) : type_(type) {
+    std::ranges::copy(box.shape(), size_.begin());
     for (std::size_t axis = 0; axis < 3; ++axis) {
       ghosts_[axis] = size_[axis] > 1 ? 1 : 0;
       padded_[axis] = size_[axis] + 2 * ghosts_[axis];
@@ -106,8 +106,9 @@ Array seven_points(const Model& model, const Geometry& geometry) {
 
 class ConvStepper final : public Stepper {
  public:
-  ConvStepper(const Model& model, const Device& device)
-      : geometry_(model),
+  ConvStepper(const Model& model, const Device& device, const Box& box)
+      : box_(box),
+        geometry_(model.type(), box),
         weights_(Tensor::from_host(device, seven_points(model, geometry_))),
         bias_(Tensor::from_host(
             device, Array(dense_view(std::array{scaled_terms(model).heating}, {1}), model.type()))),
@@ -140,9 +141,9 @@ class ConvStepper final : public Stepper {
     }
   }
 
-  [[nodiscard]] Tensor current() const override { return y_.view(geometry_.field()); }
-  [[nodiscard]] Tensor previous() const override {
-    return part(x_.view(geometry_.padded()), geometry_.interior());
+  [[nodiscard]] std::vector<Holding> holdings() const override {
+    return {
+        {box_, box_, y_.view(geometry_.field()), part(x_.view(geometry_.padded()), geometry_.interior())}};
   }
 
  private:
@@ -152,6 +153,7 @@ class ConvStepper final : public Stepper {
     Tensor result;
   };
 
+  Box box_;
   Geometry geometry_;
   Tensor weights_;
   Tensor bias_;
@@ -171,7 +173,7 @@ Support supports_conv(const Model& model, const Device& device) {
   if (!closed || model.varying_fields() > 0) {
     return {false, "only uniform insulated or mirror problems can"};
   }
-  const Geometry geometry(model);
+  const Geometry geometry(model.type(), model.core());
   Support support = geometry.convolution({}, {}).supports(device);
   if (!support) return support;
   const Layout interior{model.type(), geometry.field().shape, geometry.padded().strides};
@@ -180,8 +182,8 @@ Support supports_conv(const Model& model, const Device& device) {
       .supports(device);
 }
 
-std::unique_ptr<Stepper> step_by_conv(const Model& model, const Device& device) {
-  return std::make_unique<ConvStepper>(model, device);
+std::unique_ptr<Stepper> step_by_conv(const Model& model, const Device& device, const Box& box) {
+  return std::make_unique<ConvStepper>(model, device, box);
 }
 
 }  // namespace backplane::heat

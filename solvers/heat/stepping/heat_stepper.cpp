@@ -8,8 +8,8 @@ namespace backplane::heat {
 namespace {
 
 // Kernels vectorize along their last axis, so axes of one cell go first. Nothing moves in memory.
-Dims kernel_order(const Model& model) {
-  const Dims shape = model.core().shape();
+Dims kernel_order(const Box& box) {
+  const Dims shape = box.shape();
   Dims order{0, 1, 2};
   std::ranges::stable_partition(order, [&](std::int64_t axis) { return shape[static_cast<int>(axis)] == 1; });
   return order;
@@ -43,8 +43,8 @@ std::vector<Material> varying_materials(const Model& model) {
   return materials;
 }
 
-Operation describe(const Model& model) {
-  const Dims order = kernel_order(model);
+Operation describe(const Model& model, const Box& box) {
+  const Dims order = kernel_order(box);
   const HeatOptions terms = scaled_terms(model);
   HeatOptions options = terms;
   for (std::size_t to = 0; to < 3; ++to) {
@@ -53,8 +53,7 @@ Operation describe(const Model& model) {
     options.periodic[to] = terms.periodic[from];
     std::copy_n(&terms.faces[2 * from], 2, &options.faces[2 * to]);
   }
-  const Operand grid{.layout = Layout::dense(model.type(), model.core().shape()).permute(order),
-                     .open_strides = true};
+  const Operand grid{.layout = Layout::dense(model.type(), box.shape()).permute(order), .open_strides = true};
   HeatOperands operands{.u = grid, .result = grid};
   for (const Material& material : varying_materials(model)) operands.*material.operand = grid;
   return heat_operation(std::move(operands), options);
@@ -62,10 +61,10 @@ Operation describe(const Model& model) {
 
 class HeatStepper final : public Stepper {
  public:
-  HeatStepper(const Model& model, const Device& device)
-      : problem_order_(inverse(kernel_order(model))), plan_(prepare(describe(model), device)) {
+  HeatStepper(const Model& model, const Device& device, const Box& box)
+      : box_(box), problem_order_(inverse(kernel_order(box))), plan_(prepare(describe(model, box), device)) {
     // All is allocated before any is touched, so that a grid that does not fit is refused at once.
-    for (const Operand& operand : describe(model).operands) {
+    for (const Operand& operand : describe(model, box).operands) {
       tensors_.push_back(Tensor::allocate(device, plan_.layout(operand.name)));
     }
     workspace_ = plan_.allocate_workspace();
@@ -84,8 +83,9 @@ class HeatStepper final : public Stepper {
     std::swap(tensors_[0], tensors_[1]);
   }
 
-  [[nodiscard]] Tensor current() const override { return tensors_[0].permute(problem_order_); }
-  [[nodiscard]] Tensor previous() const override { return tensors_[1].permute(problem_order_); }
+  [[nodiscard]] std::vector<Holding> holdings() const override {
+    return {{box_, box_, tensors_[0].permute(problem_order_), tensors_[1].permute(problem_order_)}};
+  }
 
  private:
   // u and result trade places at every call. If a plugin lays them out differently, they go dense.
@@ -96,14 +96,15 @@ class HeatStepper final : public Stepper {
     return operation.prepare(device);
   }
 
-  static void upload(const Model& model, const Material& material, const Tensor& tensor) {
-    for (const Box& slab : slabs(model.core())) {
+  void upload(const Model& model, const Material& material, const Tensor& tensor) const {
+    for (const Box& slab : slabs(box_)) {
       Array values = sample(*material.field, model.problem().size, slab);
       for (double& value : values.values<double>()) value = material.scaled(value);
-      part(tensor, slab, model.core().from).upload(values.view());
+      part(tensor, slab, box_.from).upload(values.view());
     }
   }
 
+  Box box_;
   Dims problem_order_;
   Plan plan_;
   std::vector<Tensor> tensors_;  // u, result, then the materials
@@ -131,10 +132,12 @@ HeatOptions scaled_terms(const Model& model) {
   return terms;
 }
 
-Support supports_heat(const Model& model, const Device& device) { return describe(model).supports(device); }
+Support supports_heat(const Model& model, const Device& device) {
+  return describe(model, model.core()).supports(device);
+}
 
-std::unique_ptr<Stepper> step_by_heat(const Model& model, const Device& device) {
-  return std::make_unique<HeatStepper>(model, device);
+std::unique_ptr<Stepper> step_by_heat(const Model& model, const Device& device, const Box& box) {
+  return std::make_unique<HeatStepper>(model, device, box);
 }
 
 }  // namespace backplane::heat

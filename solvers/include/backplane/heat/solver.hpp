@@ -24,6 +24,8 @@ class Solver {
   /// At step 0. Throws Unsupported or OutOfMemory.
   Solver(const Model& model, const Device& device);
   Solver(const Model& model, const Device& device, const State& state);
+  /// For the library's own use.
+  Solver(Model model, std::unique_ptr<Stepper> stepper, const State& state);
   Solver(Solver&&) noexcept;
   Solver& operator=(Solver&&) noexcept;
   ~Solver();

@@ -1,0 +1,25 @@
+// The program as one of the ranks that a launcher has started. docs/mpi.md is the manual.
+#pragma once
+
+#include <backplane/heat/domain.hpp>
+#include <span>
+#include <string>
+
+#include "run_options.hpp"
+
+namespace backplane::cli {
+
+/// As run_command_line(), with rank 0's status or the same exception on every rank. Several ranks may
+/// only solve heat, or ask for help.
+ExitStatus run_on_ranks(const heat::Team& team, int count, const char* const* words);
+
+/// Collective. Rank 0 writes the results, and must not leave out what another was asked for.
+void require_same_reporting(const heat::Team& team, const RunArguments& run);
+
+/// From BACKPLANE_HALO and BACKPLANE_OVERLAP.
+heat::HaloOptions halo_options();
+
+/// Where the ranks' time went, for each row that several computed.
+std::string rank_tables(std::span<const Result> rows);
+
+}  // namespace backplane::cli

@@ -1,0 +1,34 @@
+// The steps from a source to a Model, apart, for a grid whose arrays no one process holds.
+#pragma once
+
+#include <backplane/heat/problem.hpp>
+#include <functional>
+#include <utility>
+
+namespace backplane::heat {
+
+/// As read_problem(), but each .npy field is an empty array, whose file Problem::inputs names.
+Problem read_outline(const std::filesystem::path& path);
+
+/// As load_problem(), with other ways to read a file and to find the length of a problem's steps.
+Problem load_problem(const ProblemSource& source, Problem (*read)(const std::filesystem::path&),
+                     const std::function<double(const Problem&)>& time_step_of);
+
+/// As Model::boundaries(). Throws InvalidInput for faces that do not go together.
+std::array<Boundary, 6> resolve_boundaries(const Problem& problem);
+
+/// As Model::core().
+Box core_of(const Cell& size, const std::array<Boundary, 6>& boundaries);
+
+/// The least and the greatest of all that a field states, even where a box hides it.
+std::pair<double, double> bounds(const Field& field);
+
+struct Schedule {
+  double step;
+  std::int64_t steps;
+};
+
+/// Throws InvalidInput for a step beyond the stability limit.
+Schedule schedule(const Problem& problem, double limit);
+
+}  // namespace backplane::heat

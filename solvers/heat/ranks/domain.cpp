@@ -1,0 +1,148 @@
+// A rank's window is an ordinary problem, cropped from the whole. Its cut faces are insulated, which is
+// wrong, but the error moves one plane in a step and the halos are replaced before it has crossed them.
+#include <fmt/format.h>
+
+#include <backplane/heat/domain.hpp>
+
+#include "heat/grid.hpp"
+#include "heat/output/checksum.hpp"
+#include "heat/problem/checks.hpp"
+#include "heat/problem/resolve.hpp"
+#include "heat/ranks/slab.hpp"
+#include "heat/stencil.hpp"
+
+namespace backplane::heat {
+namespace {
+
+std::string describe(const Box& box) { return to_string(box.from) + to_string(box.to); }
+
+// The ranks may have been given different files, or see different ones under one name.
+void require_same_problem(const Problem& problem, const Team& team) {
+  const Time& time = problem.time;
+  const Output& output = problem.output;
+  std::string text = fmt::format("{} {} {} {} {} {} {} {} {} {}", to_string(problem.type),
+                                 fmt::join(problem.spacing, " "), time.step.value_or(-1),
+                                 time.end.value_or(-1), time.steady.value_or(-1), output.frames.string(),
+                                 output.vtk.string(), output.history.string(), output.first, output.every);
+  const auto add = [&](const auto&... values) { ((text += fmt::format(" {}", values)), ...); };
+  for (const auto& [key, field] : field_keys) {
+    add(key, (problem.*field).number(),
+        (problem.*field).array() ? problem.inputs.at(key).filename().string() : "");
+    for (const Patch& patch : (problem.*field).boxes) add(describe(patch.box), patch.value);
+  }
+  for (const Boundary& face : resolve_boundaries(problem))
+    add(static_cast<int>(face.kind), face.value, face.transfer);
+  for (const Event& event : problem.events)
+    add(event.after_steps, describe(event.box), static_cast<int>(event.kind), event.value);
+  for (const Probe& probe : output.probes) add(probe.name, to_string(probe.at));
+  for (const Slice& slice : output.slices) add(slice.file.string(), slice.axis, slice.index);
+  team.require_same({{"grid.size", to_string(problem.size)},
+                     {"the number of steps", time.steps ? std::to_string(*time.steps) : ""},
+                     {"the problem's checksum", fmt::format("{:08x}", checksum(text))}});
+}
+
+// Without its boxes.
+Field read_field(const Problem& outline, const std::string& key, const Field& whole, const Slab& slab) {
+  if (whole.array() == nullptr) return whole.number();
+  const std::filesystem::path& file = outline.inputs.at(key);
+  check_array_shape(outline, key, formats::read_npy_shape(file));
+  return read_window(slab, outline.size, [&](const Box& box) {
+    Array planes = formats::read_npy_planes(file, Dims(outline.size), planes_of(box, slab.axis));
+    if (planes.type() != Type::f32 && planes.type() != Type::f64) planes = planes.as(Type::f64);
+    check_array_values(outline, key, planes, box);
+    return planes;
+  });
+}
+
+// A solver chooses its kernel by which fields vary, and scales them by their bounds. So that each window
+// rounds as the whole grid would, it states the whole's bounds, in a cell that a last box puts right again.
+void state_whole_bounds(Field& field, const Cell& size, const Field& whole, const Team& team) {
+  Field stated = field;
+  stated.boxes = whole.boxes;
+  auto [least, most] = bounds(stated);
+  for (const auto& [low, high] : team.gather(std::array{least, most})) {
+    least = std::min(least, low);
+    most = std::max(most, high);
+  }
+  for (const double value : {least, most, field.at(size, {})})
+    field.boxes.push_back({{.to = {1, 1, 1}}, value});
+}
+
+// Without its time.
+Problem crop(const Problem& outline, const Slab& slab, const Team& team) {
+  Problem window{.size = counted_from(slab.window.from, slab.window).to,
+                 .spacing = outline.spacing,
+                 .type = outline.type,
+                 .boundary = outline.boundary,
+                 .faces = outline.faces};
+  for (const auto& [key, field] : field_keys) {
+    const Field& whole = outline.*field;
+    Field& cropped = window.*field = read_field(outline, key, whole, slab);
+    for (const auto& [box, value] : whole.boxes) {
+      for (const Image& image : images_of(box, slab, outline.size))
+        cropped.boxes.push_back({image.in_window, value});
+    }
+    if (!whole.uniform()) state_whole_bounds(cropped, window.size, whole, team);
+  }
+  for (const Event& event : outline.events) {
+    for (const Image& image : images_of(event.box, slab, outline.size))
+      window.events.emplace_back(event).box = image.in_window;
+  }
+
+  const std::array<bool, 2> at_end{slab.window.from[slab.axis] == 0,
+                                   slab.window.to[slab.axis] == outline.size[slab.axis]};
+  for (std::size_t side = 0; side < 2 && slab.holders > 1; ++side) {
+    std::optional<Boundary>& face = window.faces[std::size_t{2} * slab.axis + side];
+    const Boundary::Kind kind = face.value_or(window.boundary).kind;
+    // A mirror is on all faces or none. A face that a halo ends at stays too: the halo may hold it.
+    if (kind == Boundary::Kind::periodic || (!at_end[side] && kind != Boundary::Kind::mirror))
+      face = Boundary{};
+  }
+  return window;
+}
+
+}  // namespace
+
+Domain::Domain(const Model& model)
+    : window_(model),
+      slab_{.own = {.to = model.problem().size}, .window = {.to = model.problem().size}},
+      boundaries_(model.boundaries()) {}
+
+Domain Domain::load(const ProblemSource& source, const Team& team, const HaloOptions& halo) {
+  if (team.alone()) return Domain(load_problem(source));
+  std::optional<Domain> domain;
+  team.together([&] {
+    team.require_same({{"--steps", source.steps ? std::to_string(*source.steps) : ""}});
+    const auto divided = [&, options = team.from_first(halo)](const Problem& outline) {
+      return divide(outline, team, options);
+    };
+    domain = divided(load_problem(source, read_outline,
+                                  [&](const Problem& outline) { return divided(outline).time_step(); }));
+  });
+  return domain.value();  // NOLINT(bugprone-unchecked-optional-access): together() has thrown otherwise
+}
+
+Domain Domain::divide(Problem outline, const Team& team, const HaloOptions& halo) {
+  check_outline(outline, team.size(), static_cast<int>(team.local_ranks().size()));
+  require_same_problem(outline, team);
+  std::ranges::stable_sort(outline.events, {}, &Event::after_steps);
+  const std::array<Boundary, 6> boundaries = resolve_boundaries(outline);
+  const Slab slab = cut_slab(outline.size, boundaries, team, halo);
+
+  // Each cell has all its faces in some window, and fewer faces only raise its limit.
+  Problem window = crop(outline, slab, team);
+  const double limit = std::ranges::min(team.gather(stability_limit(window, resolve_boundaries(window))));
+  const auto [step, steps] = schedule(outline, limit);
+  window.time = {.step = step, .steps = steps};
+
+  Domain domain{Model(std::move(window))};
+  domain.team_ = team;
+  domain.slab_ = slab;
+  domain.boundaries_ = boundaries;
+  domain.outline_ = std::make_shared<const Problem>(std::move(outline));
+  return domain;
+}
+
+Box Domain::own() const { return counted_from(slab_.window.from, slab_.own); }
+
+}  // namespace backplane::heat
