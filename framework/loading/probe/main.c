@@ -59,7 +59,7 @@ int main(int count, char** words) {
     fputs("This program is started by libbackplane. Run `backplane doctor`.\n", stderr);
     return 2;
   }
-  __typeof__(&backplane_probe) probe = NULL;
-  memcpy((void*)&probe, (const void*)&symbol, sizeof probe);
+  /* POSIX allows this cast, and ISO C does not. */
+  __typeof__(&backplane_probe) probe = __extension__(__typeof__(&backplane_probe)) symbol;
   return probe(count - next - 1, words + next + 1, &listener);
 }

@@ -13,11 +13,11 @@
 #include <string.h>
 #include <unistd.h>
 
-static const bp_host* host;
+static const bp_host* services;
 
 static int is(const char* word) {
   Dl_info self;
-  return dladdr((const void*)&host, &self) && strstr(strrchr(self.dli_fname, '/'), word) != NULL;
+  return dladdr((const void*)&services, &self) && strstr(strrchr(self.dli_fname, '/'), word) != NULL;
 }
 
 static void reach(const char* stage) {
@@ -57,7 +57,7 @@ static int count_cards(void) {
 
 static bp_status count_devices(int32_t* count, bp_error* error) {
   reach("-count");
-  if (is("warning")) host->log(BP_LOG_WARNING, "the fan is loud");
+  if (is("warning")) services->log(BP_LOG_WARNING, "the fan is loud");
   *count = is("cards") || is("mixed") ? count_cards() + is("mixed") : 1;
   return *count > 0 ? BP_OK : fail(BP_UNAVAILABLE, "no card\nis plugged in", error);
 }
@@ -78,7 +78,7 @@ static int32_t priority(int32_t index, const char* operation) {
 static bp_status open_device(const bp_open_request* request, bp_device* device, bp_error* error) {
   (void)request;
   reach("-open");
-  *device = (bp_device)&host;
+  *device = (bp_device)&services;
   return is("busy") ? fail(BP_UNAVAILABLE, "another program has the card", error) : BP_OK;
 }
 
@@ -104,7 +104,7 @@ static const void* find_table(bp_device device, const char* name) {
 /* For what only follows an operation that was accepted. */
 #define NEVER_CALLED(field) .field = (__typeof__(((bp_plugin*)0)->field))(void (*)(void))abort
 
-const bp_plugin* backplane_plugin(const bp_host* offered) {
+const bp_plugin* backplane_plugin(const bp_host* host) {
   static const bp_plugin table = {.struct_size = sizeof table,
                                   .contract_version = BP_CONTRACT_VERSION,
                                   .count_devices = count_devices,
@@ -121,7 +121,7 @@ const bp_plugin* backplane_plugin(const bp_host* offered) {
                                   NEVER_CALLED(prepare),
                                   NEVER_CALLED(execute),
                                   NEVER_CALLED(release_plan)};
-  host = offered;
-  if (is("offering")) host->log(BP_LOG_DEBUG, BP_DIAGNOSTICS_NEED_NO_DEVICE);
+  services = host;
+  if (is("offering")) services->log(BP_LOG_DEBUG, BP_DIAGNOSTICS_NEED_NO_DEVICE);
   return &table;
 }
