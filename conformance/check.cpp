@@ -149,13 +149,15 @@ class Child {
   [[nodiscard]] std::string output() const { return log_.tail(); }
 
  private:
-  detail::ChildProcess::Options options(const Request& request, std::size_t first) const {
+  [[nodiscard]] detail::ChildProcess::Options options(const Request& request, std::size_t first) const {
     Words command = arguments_of(request);
     command.insert(command.begin(), "/proc/self/exe");
     command.insert(command.end(), {"--serve", std::to_string(first)});
-    // AddressSanitizer would end the process at the allocation that is meant to fail.
+    // AddressSanitizer would end the process at the allocation that is meant to fail. glibc spoils what is
+    // freed, so that queued work which still reads it goes wrong.
     return {.environment = {{"ASAN_OPTIONS",
-                             "allocator_may_return_null=1:" + detail::environment("ASAN_OPTIONS")}},
+                             "allocator_may_return_null=1:" + detail::environment("ASAN_OPTIONS")},
+                            {"MALLOC_PERTURB_", "165"}},
             .log = log_.path(),
             .pipe_descriptor = pipe_descriptor,
             .command = command};

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "conformance/sample.hpp"
+#include "operations/validation.hpp"
 
 namespace backplane::conformance {
 namespace {
@@ -106,8 +107,9 @@ void Sample::randomize(Dice& dice) {
 }
 
 std::string describe(const Sample& sample) {
+  const detail::ValidOperation stated(sample.operation);  // which drops the attributes at their default
   std::string text = sample.operation.name;
-  for (const auto& [name, value] : sample.operation.attributes) {
+  for (const auto& [name, value] : stated.attributes) {
     const char* separator = std::holds_alternative<std::string>(value) ? "" : ",";
     text += fmt::format(" {}=", name);
     text +=

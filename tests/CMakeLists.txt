@@ -29,16 +29,10 @@ add_dependencies(test_support backplane_plugins mock_plugins)
 
 # One suite for every backend that is present, BACKPLANE_PLUGIN_PATH included.
 backplane_add_test(backend_tests
-  plugins/conv_gradient_test.cpp
-  plugins/conv_test.cpp
-  plugins/copy_test.cpp
-  plugins/heat_test.cpp
+  plugins/operations_test.cpp
   solvers/heat/physics_test.cpp
   solvers/heat/solver_test.cpp)
 target_link_libraries(backend_tests PRIVATE test_support)
-
-backplane_add_test(layer_tests plugins/layers_random_test.cpp plugins/layers_test.cpp)
-target_link_libraries(layer_tests PRIVATE test_support)
 
 backplane_add_test(framework_tests
   framework/adoption_test.cpp
@@ -119,6 +113,7 @@ target_link_libraries(cli_tests PRIVATE test_support Backplane::network nlohmann
 set_source_files_properties(cli/program.cpp PROPERTIES COMPILE_DEFINITIONS PROGRAM="$<TARGET_FILE:backplane_cli>")
 add_dependencies(cli_tests backplane_cli)
 
+add_subdirectory(conformance)
 add_subdirectory(install)
 add_subdirectory(abuse)
 add_subdirectory(mpi)

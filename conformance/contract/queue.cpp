@@ -54,6 +54,7 @@ void release_buffers_in_use(Trial& trial) {
   Rig rig(prepare(trial, sample), sample);
   trial.begin(describe(sample) + "; its inputs are released while it is in the queue");
   rig.load(sample);
+  trial.device.synchronize();  // a late upload would repair what an early release spoils
   rig.execute(backlog);
   // These may get the same memory, and their uploads must then wait their turn.
   std::vector<Tensor> heirs;

@@ -104,7 +104,10 @@ class GatherPlan final : public plugin::Plan {
   GatherPlan(const Queue& queue, plugin::Request& request)
       : queue_(queue),
         gather_(request),
-        element_bytes_(static_cast<int>(plugin::element_size(gather_.source.type))) {}
+        element_bytes_(static_cast<int>(plugin::element_size(gather_.source.type))) {
+    if (gather_.indices.type != BP_I64 && gather_.indices.type != BP_I32)
+      plugin::decline("has no gather with indices in " + plugin::type_name(gather_.indices.type));
+  }
 
   void prepare(const plugin::PlanInfo& info) override {
     const int axis = gather_.axis;

@@ -66,7 +66,7 @@ function(add_emulated_suite name program filter)
   set_tests_properties(emulated.${name} PROPERTIES
     ENVIRONMENT BACKPLANE_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR} FAIL_REGULAR_EXPRESSION "SKIPPED;\\] 0 tests")
 endfunction()
-add_emulated_suite(layer_tests layer_tests *emulated)
+add_emulated_suite(conformance_tests conformance_tests *Layers/emulated)
 if(cuda_has_cudnn AND TARGET onnx_tests)
   add_emulated_suite(onnx_tests onnx_tests *emulated:-*OutsideModels*)
   # Whole models take the emulator minutes.

@@ -1,0 +1,79 @@
+// The cases of `backplane check`, a group to a test, on every backend.
+#include "conformance/cases.hpp"
+
+#include <set>
+
+#include "support/backends.hpp"
+#include "support/surroundings.hpp"
+
+// One case asks for more memory than there is. NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __asan_default_options() { return "allocator_may_return_null=1"; }
+
+namespace backplane::tests {
+namespace {
+
+using conformance::Case;
+using conformance::Verdict;
+
+// What a backend that has all of an operation may decline all the same.
+bool is_optional(const Case& listed) {
+  const bool odd_strides =
+      listed.layout == "broadcast" || listed.layout == "flipped" || listed.layout == "mixed";
+  return listed.operation.starts_with("conv") && (listed.type != Type::f32 || odd_strides);
+}
+
+class Conformance : public BackendTest {
+ protected:
+  void expect_conforming(const std::vector<std::string>& groups) const {
+    const ScopedVariable path("BACKPLANE_PLUGIN_PATH",
+                              GetParam() == "queued" ? mock_folder() : outside_path());
+    const conformance::Subject subject(conformance::Target::find(GetParam()), 2);
+    for (const Case* listed : conformance::select_cases(groups)) {
+      const conformance::Outcome outcome = run_case(*listed, subject, 0);
+      EXPECT_NE(outcome.verdict, Verdict::failed)
+          << outcome.message << "\ngiven " << outcome.activity << "\nbackplane check " << GetParam()
+          << " --case " << listed->name;
+      if (outcome.verdict != Verdict::declined || listed->operation.empty() || is_optional(*listed)) continue;
+      EXPECT_FALSE(promises(listed->operation) || GetParam() == "emulated")
+          << listed->name << " is declined: " << outcome.message;
+    }
+  }
+
+ private:
+  static std::string outside_path() {
+    const char* folders = std::getenv("BACKPLANE_PLUGIN_PATH");
+    return folders ? folders : "";
+  }
+};
+
+const std::vector<std::string> contract{"memory", "device",  "refusals", "queue",
+                                        "events", "threads", "tables"};
+const std::vector<std::string> convolutions{"conv", "conv_data_gradient", "conv_weights_gradient"};
+const std::vector<std::string> layers{"elementwise", "reduce", "softmax",       "gather",
+                                      "matmul",      "pool",   "pool_gradient", "update"};
+
+TEST_P(Conformance, Contract) { expect_conforming(contract); }
+TEST_P(Conformance, Copy) { expect_conforming({"copy"}); }
+TEST_P(Conformance, Heat) { expect_conforming({"heat"}); }
+TEST_P(Conformance, Convolutions) { expect_conforming(convolutions); }
+TEST_P(Conformance, Layers) { expect_conforming(layers); }
+TEST_P(Conformance, Workloads) { expect_conforming({"workload"}); }
+
+ON_EVERY_BACKEND(Conformance);
+
+TEST(Cases, HaveNamesOfTheirOwnAndAreEachInATestAbove) {
+  std::vector<std::string> groups{"copy", "heat", "workload"};
+  for (const auto* more : {&contract, &convolutions, &layers})
+    groups.insert(groups.end(), more->begin(), more->end());
+  std::set<std::string> names;
+  for (const Case* listed : conformance::select_cases(groups)) names.insert(listed->name);
+  EXPECT_EQ(names.size(), conformance::all_cases().size());
+  // Otherwise a name would select more than its own case.
+  for (const std::string& name : names) {
+    const auto next = names.lower_bound(name + "/");
+    EXPECT_TRUE(next == names.end() || !next->starts_with(name + "/")) << name;
+  }
+}
+
+}  // namespace
+}  // namespace backplane::tests
