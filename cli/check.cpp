@@ -222,12 +222,11 @@ void add_check(const Command& program) {
   const Command command =
       program.subcommand("check", "Test a plugin against the contract, and show what it supports",
                          [arguments] { return run_check(*arguments); });
-  const Option target =
-      command.value("target", "NAME|FILE",
-                    "A backend, or the path of a plugin (default: every backend)", [&](Text text) {
-                      if (text.empty()) throw InvalidInput("the backend's name is empty");
-                      request.target = text;
-                    });
+  const Option target = command.value(
+      "target", "NAME|FILE", "A backend, or the path of a plugin (default: every backend)", [&](Text text) {
+        if (text.empty()) throw InvalidInput("the backend's name is empty");
+        request.target = text;
+      });
   command.repeated("--case", "NAME", "Only this case, group of cases, or range FIRST..LAST; repeatable",
                    [&](Text text) { request.patterns.push_back(text); });
   command.value("--seed", "N", "Other shapes and values for the same cases",
