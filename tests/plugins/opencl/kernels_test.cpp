@@ -30,7 +30,8 @@ struct HeatCase {
   bool flipped = false;
 
   [[nodiscard]] Array run(const Device& device) const {
-    const Layout stored = Layout::dense(type, {shape[order[0]], shape[order[1]], shape[order[2]]});
+    const auto extent = [&](int axis) { return shape[static_cast<int>(order[axis])]; };
+    const Layout stored = Layout::dense(type, {extent(0), extent(1), extent(2)});
     const Guarded all(device, stored, 1);
     const Tensor result = all->permute(order);
     std::vector<Tensor> tensors;
