@@ -72,8 +72,6 @@ struct Place {
   const OptionSyntax* option = nullptr;  // that the last word named
   std::int64_t positional_words = 0;
 
-  [[nodiscard]] bool needs_value() const { return option != nullptr && option->most_words > 0; }
-
   [[nodiscard]] const OptionSyntax* next_positional() const {
     std::int64_t room = 0;
     for (const OptionSyntax& positional : command->positionals) {
@@ -85,7 +83,8 @@ struct Place {
 
   void pass(const std::string& word) {
     const auto inner = std::ranges::find(command->commands, word, &CommandSyntax::name);
-    if (needs_value() || (option != nullptr && std::ranges::count(option->optional_words, word) > 0)) {
+    if (option != nullptr &&
+        (option->most_words > 0 || std::ranges::count(option->optional_words, word) > 0)) {
       option = nullptr;
     } else if (word.starts_with('-')) {
       option = find_option(*command, word);
@@ -153,7 +152,7 @@ std::string suggestions(const CommandSyntax& program, Words words) {
 
   Answer answer(typed);
   const std::size_t equals = typed.find('=');
-  if (place.needs_value()) {
+  if (place.option != nullptr && place.option->most_words > 0) {
     answer.offer_values(*place.option);
   } else if (typed.starts_with('-') && equals != std::string::npos) {
     answer.keep_through(equals);
