@@ -20,7 +20,10 @@ MPIEXEC = os.environ.get("MPIEXEC", "")
 SANITIZED = os.environ.get("SANITIZED") == "ON"
 PATIENCE = 120  # seconds, after which a run counts as hung
 
+CACHE = tempfile.TemporaryDirectory()
+
 ENVIRONMENT = os.environ | {
+    "BACKPLANE_CACHE_DIR": CACHE.name,
     "BACKPLANE_PLUGIN_PATH": os.environ.get("MOCK_FOLDER", ""),
     "BACKPLANE_BACKEND": "reference",
     "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=0",  # MPI's own

@@ -51,14 +51,18 @@ class Placement(RanksTest):
         self.assertEqual(self.launch(3, "heat --help").stdout, self.launch(0, "heat --help").stdout)
 
     def test_cards_go_to_the_ranks_in_turn(self):
+        folders = (Path(ENVIRONMENT["BACKPLANE_PLUGIN_PATH"]), Path(PROGRAM).parents[1] / "lib")
+        present = {
+            file.stem.removeprefix("libbackplane-") for f in folders for file in f.glob("libbackplane-*")
+        }
+        others = present - {"reference", "queued", "only-heat"}
         # Each mock has two, and only-heat is the one that auto prefers.
         for ranks, arguments, expected in (
             (3, "--backend auto", ["only-heat", "only-heat:1", "only-heat"]),
             (4, "--backend reference,queued", ["reference", "queued", "reference", "queued:1"]),
             ([(1, "--backend queued:1"), (2, "--backend queued")], "", ["queued:1", "queued", "queued:1"]),
         ):
-            hidden = "cuda,opencl,kokkos,slow-load"
-            row = self.row(ranks, f"{SMALL} {arguments}", BACKPLANE_HIDE=hidden)
+            row = self.row(ranks, f"{SMALL} {arguments}", BACKPLANE_HIDE=",".join(others))
             self.assertEqual(of_each_rank(row, "properties", "backend"), expected)
         self.assert_one_message(self.launch(2, f"heat {SMALL} --backend a,b,c"), 2, "lists 3 backends")
 

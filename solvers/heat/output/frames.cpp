@@ -29,7 +29,8 @@ class NpyFrames final : public Series {
 class SharedNpyFrames final : public Series {
  public:
   SharedNpyFrames(Domain domain, std::int64_t keep) : domain_(std::move(domain)), frames_(keep) {
-    if (domain_.team().rank() == 0) formats::NpySeries(path(), domain_.type(), domain_.shape(), keep);
+    if (domain_.team().rank() > 0) return;
+    const formats::NpySeries begun_or_cut_back(path(), domain_.type(), domain_.shape(), keep);
   }
 
   void append(const State& state) override {

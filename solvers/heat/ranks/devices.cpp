@@ -52,10 +52,10 @@ DeviceChoice choose_own_device(const Team& team, const std::string& backends, co
   const auto turn = std::ranges::count_if(
       team.local_ranks(), [&](int other) { return other < team.rank() && chosen[other] == backend; });
   const std::string id =
-      backend.find(':') != std::string::npos
+      turn == 0 || backend.find(':') != std::string::npos
           ? backend
           : device_in_turn(backend, best ? best->device.info().index : 0, static_cast<std::size_t>(turn));
-  if (best && best->device.info().id() == id) return *best;
+  if (best && (turn == 0 || best->device.info().id() == id)) return *best;
   DeviceChoice choice = choose_device(id, workload, options);
   if (best) choice.passed_over = best->passed_over;
   return choice;
