@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-TURN_SECONDS = 0.1
+TURN_SECONDS = 0.2
 LEAST_TURNS = 3
 
 
