@@ -6,6 +6,7 @@
 #define BACKPLANE_OPENMP_LAYERS_ELEMENTWISE_INL
 #endif
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <utility>
@@ -94,6 +95,7 @@ void map_matrix(const layers::Map& map) {
   const Floats least = all(map.relu ? 0 : -HUGE_VALF);
   Arguments arguments{all(0), all(0), all(0), all(map.p), all(map.q), 0};
   alignas(cache_line) std::array<InputRow::Copies, 3> copies;
+  const bool bypass = map.bypass_cache && whole_lines(map.result.first, columns | map.result.pitch);
   for (Index row = 0; row < rows; ++row) {
     const InputRow a(map.inputs[0], row, copies[0]);
     const InputRow b = inputs > 1 ? InputRow(map.inputs[1], row, copies[1]) : InputRow();
@@ -104,9 +106,15 @@ void map_matrix(const layers::Map& map) {
       arguments.a = a.read(column, count);
       if constexpr (inputs > 1) arguments.b = b.read(column, count);
       if constexpr (inputs > 2) arguments.c = c.read(column, count);
-      store_up_to(at_least(evaluate<Kind>(arguments), least), result + column, count);
+      const Floats value = at_least(evaluate<Kind>(arguments), least);
+      if (bypass) {
+        hn::Stream(value, floats, result + column);
+      } else {
+        store_up_to(value, result + column, count);
+      }
     }
   }
+  if (bypass) hwy::FlushStream();
 }
 
 template <std::size_t... Kinds>

@@ -11,6 +11,14 @@ namespace {
 
 constexpr Index staged_elements = 1024;
 
+// Of the elements in memory, which a broadcast repeats.
+double distinct_count_of(const bp_tensor& tensor) {
+  double count = 1;
+  for (int axis = 0; axis < tensor.rank; ++axis)
+    count *= tensor.strides[axis] == 0 ? 1 : static_cast<double>(tensor.extents[axis]);
+  return count;
+}
+
 // The operands of one tile.
 class TiledPlan : public plugin::Plan {
  public:
@@ -58,6 +66,17 @@ class TiledPlan : public plugin::Plan {
     }
     if (!staged_) tiling_ = Tiling({operands_.begin(), operands_.end()}, 4 * staged_elements);
     team_ = Team(processor, tiling_.count(), count_of(operands_[0]) * roles.cost * (staged_ ? 2 : 1));
+    double elements = 0;
+    for (const plugin::Operand& operand : operands_) elements += distinct_count_of(operand);
+    exceeds_caches_ = !staged_ && exceeds_caches(processor, elements * float_bytes);
+  }
+
+  /// Not for a result that replaces an input, since reading that has brought it into the cache.
+  [[nodiscard]] bool bypasses_cache(const plugin::Execution& call) const {
+    const auto is_result = [&](const plugin::Operand& input) {
+      return call.data(input) == call.data(operands_[0]);
+    };
+    return exceeds_caches_ && std::none_of(operands_.begin() + 1, operands_.end(), is_result);
   }
 
   template <class Work>
@@ -74,6 +93,7 @@ class TiledPlan : public plugin::Plan {
   Tiling tiling_;
   std::array<Stage, std::tuple_size_v<Offsets>> stages_;
   bool staged_ = false;
+  bool exceeds_caches_ = false;
   Team team_;
 };
 
@@ -102,8 +122,10 @@ class ElementwisePlan final : public TiledPlan {
                    .relu = operation.relu} {}
 
   void execute(const plugin::Execution& call) override {
+    const bool bypass_cache = bypasses_cache(call);
     for_each_tile(call, [&](OpenTile& tile) {
       Map map = constants_;
+      map.bypass_cache = bypass_cache;
       map.shape = tile.shape();
       for (std::size_t i = 0; i < inputs_; ++i) map.inputs[i] = tile.read(i + 1);
       map.result = tile.place(0);

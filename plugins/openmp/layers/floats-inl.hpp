@@ -62,6 +62,12 @@ HWY_INLINE void store_up_to(Floats vector, float* to, Index count) {
 #endif
 }
 
+/// Several counts and strides may be tested at once, as their bitwise or.
+HWY_INLINE bool whole_lines(const float* first, Index count) {
+  return reinterpret_cast<std::uintptr_t>(first) % cache_line == 0 &&
+         count * Index{sizeof(float)} % cache_line == 0;
+}
+
 // These three keep a NaN in `a`, and the next two a NaN in either. What Max and Min do with one depends on
 // the instruction set.
 HWY_INLINE Floats at_least(Floats a, Floats bound) { return hn::IfThenElse(hn::Lt(a, bound), bound, a); }

@@ -35,6 +35,7 @@ struct Map {
   float p;
   float q;
   bool relu;
+  bool bypass_cache;  ///< if the result's rows are whole cache lines
 };
 
 /// One step of an optimizer, with what depends on its number worked out.
@@ -71,8 +72,9 @@ struct Pooling {
   Index channels;
   bool average;
   Image x;
-  Image y;   ///< or dy
-  Image dx;  ///< absent in the forward pass
+  Image y;            ///< or dy
+  Image dx;           ///< absent in the forward pass
+  bool bypass_cache;  ///< if dx is written once, in whole cache lines
 };
 
 struct Kernels {

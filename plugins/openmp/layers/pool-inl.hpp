@@ -1,5 +1,6 @@
 // The kernel of pool and its gradient: output by output, a vector of channels at a time. The gradient clears
-// each line of dx just before it first adds to it, so dx crosses the memory bus once.
+// each line of dx just before it first adds to it, so dx crosses the memory bus once. Windows that tile the
+// inputs just store.
 #if defined(BACKPLANE_OPENMP_LAYERS_POOL_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef BACKPLANE_OPENMP_LAYERS_POOL_INL
 #undef BACKPLANE_OPENMP_LAYERS_POOL_INL
@@ -7,6 +8,7 @@
 #define BACKPLANE_OPENMP_LAYERS_POOL_INL
 #endif
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <cstring>
@@ -19,6 +21,9 @@ HWY_BEFORE_NAMESPACE();
 namespace backplane::openmp::HWY_NAMESPACE {
 
 using Windows = std::array<layers::Window, 3>;
+
+/// How a window's gradient reaches dx.
+enum class Scatter { add, store, stream };
 
 /// The inputs of one output in an image, as lines of taps.
 class Taps {
@@ -59,13 +64,13 @@ class PoolWindow {
 
   /// Computes the output at `y`, or passes the gradient there on to dx.
   template <bool Average, bool Gradient>
-  HWY_INLINE void apply(const Taps& x, float* y, const Taps& dx, Floats divisor) const {
+  HWY_INLINE void apply(const Taps& x, float* y, const Taps& dx, Floats divisor, Scatter how) const {
     if constexpr (!Gradient) {
       store_up_to(Average ? hn::Div(sum(x), divisor) : greatest(x), y, count_);
     } else if constexpr (Average) {
-      scatter<true>(hn::Div(load_up_to(y, count_), divisor), all(0), dx);
+      scatter<true>(hn::Div(load_up_to(y, count_), divisor), all(0), dx, how);
     } else {
-      scatter<false>(load_up_to(y, count_), winner(x), dx);
+      scatter<false>(load_up_to(y, count_), winner(x), dx, how);
     }
   }
 
@@ -116,14 +121,19 @@ class PoolWindow {
 
   // Adds `gradient` to every tap, or to the one whose number is `chosen`.
   template <bool Everywhere>
-  HWY_INLINE void scatter(Floats gradient, Floats chosen, const Taps& dx) const {
+  HWY_INLINE void scatter(Floats gradient, Floats chosen, const Taps& dx, Scatter how) const {
     Floats number = all(0);
     for (Index d = 0; d < depth_; ++d) {
       for (Index h = 0; h < height_; ++h) {
         for (Index w = 0; w < width_; ++w, number = hn::Add(number, all(1))) {
           float* const sum = tap(dx, d, h, w);
           const Floats share = Everywhere ? gradient : hn::IfThenElseZero(hn::Eq(number, chosen), gradient);
-          store_up_to(hn::Add(load_up_to(sum, count_), share), sum, count_);
+          const Floats total = hn::Add(how == Scatter::add ? load_up_to(sum, count_) : all(0), share);
+          if (how == Scatter::stream) {
+            hn::Stream(total, floats, sum);
+          } else {
+            store_up_to(total, sum, count_);
+          }
         }
       }
     }
@@ -139,7 +149,7 @@ class PoolWindow {
 
 /// Outputs in a line whose windows have one shape. `first` has the windows of the first.
 template <Index Side, bool Average, bool Gradient>
-void pool_run(const layers::Pooling& pooling, const Windows& first, float* y, Index outputs) {
+void pool_run(const layers::Pooling& pooling, const Windows& first, float* y, Index outputs, Scatter how) {
   // Copies, which no store can change.
   const Windows windows = first;
   const Index channels = pooling.channels;
@@ -151,7 +161,7 @@ void pool_run(const layers::Pooling& pooling, const Windows& first, float* y, In
   for (Index output = 0; output < outputs; ++output) {
     for (Index channel = 0; channel < channels; channel += lanes<float>) {
       PoolWindow<Side>(windows, output, channel, channels - channel)
-          .template apply<Average, Gradient>(x, y + output * y_stride + channel, dx, divisor);
+          .template apply<Average, Gradient>(x, y + output * y_stride + channel, dx, divisor, how);
     }
   }
 }
@@ -161,7 +171,7 @@ inline constexpr std::array pool_runs{&pool_run<Side, false, false>, &pool_run<S
                                       &pool_run<Side, false, true>, &pool_run<Side, true, true>};
 
 /// One line of outputs, whose windows on the two outer axes are given.
-inline void pool_line(const layers::Pooling& pooling, Windows windows, float* y) {
+inline void pool_line(const layers::Pooling& pooling, Windows windows, float* y, Scatter how) {
   const layers::PoolAxis& axis = pooling.axes[2];
   const std::size_t kind = (pooling.dx.first ? 2 : 0) + (pooling.average ? 1 : 0);
   for (Index output = 0; output < axis.outputs;) {
@@ -171,7 +181,7 @@ inline void pool_line(const layers::Pooling& pooling, Windows windows, float* y)
     auto run = pool_runs<0>[kind];
     if (side == 2) run = pool_runs<2>[kind];
     if (side == 3) run = pool_runs<3>[kind];
-    run(pooling, windows, y + output * pooling.y.strides[2], outputs);
+    run(pooling, windows, y + output * pooling.y.strides[2], outputs, how);
     output += outputs;
   }
 }
@@ -190,20 +200,29 @@ inline void clear_lines(const layers::Pooling& pooling, Index first, Index end) 
   }
 }
 
+inline Scatter choose_scatter(const layers::Pooling& pooling) {
+  const auto& [dx, strides] = pooling.dx;
+  if (!dx || !std::ranges::all_of(pooling.axes, &layers::PoolAxis::tiles_inputs)) return Scatter::add;
+  return pooling.bypass_cache && whole_lines(dx, pooling.channels | strides[0] | strides[1] | strides[2])
+             ? Scatter::stream
+             : Scatter::store;
+}
+
 inline void pool_image(const layers::Pooling& pooling) {
   const auto& [depth, height, width] = pooling.axes;
-  const bool gradient = pooling.dx.first != nullptr;
+  const Scatter how = choose_scatter(pooling);
+  const bool clears = pooling.dx.first != nullptr && how == Scatter::add;
   Index cleared = 0;
   for (Index d = 0; d < depth.outputs; ++d) {
     for (Index h = 0; h < height.outputs; ++h) {
-      if (const Index needed = (depth.end(d) - 1) * height.inputs + height.end(h);
-          gradient && needed > cleared)
+      if (const Index needed = (depth.end(d) - 1) * height.inputs + height.end(h); clears && needed > cleared)
         clear_lines(pooling, std::exchange(cleared, needed), needed);
       pool_line(pooling, {depth.window(d), height.window(h)},
-                pooling.y.first + d * pooling.y.strides[0] + h * pooling.y.strides[1]);
+                pooling.y.first + d * pooling.y.strides[0] + h * pooling.y.strides[1], how);
     }
   }
-  if (gradient) clear_lines(pooling, cleared, depth.inputs * height.inputs);
+  if (clears) clear_lines(pooling, cleared, depth.inputs * height.inputs);
+  if (how == Scatter::stream) hwy::FlushStream();
 }
 
 }  // namespace backplane::openmp::HWY_NAMESPACE

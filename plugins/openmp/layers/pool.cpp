@@ -148,6 +148,9 @@ class PoolPlan final : public plugin::Plan {
     dx_buffer_ = y_buffer_ + room(y_, volume(extents_of(axes_, &PoolAxis::outputs)) / axis.outputs * band_);
     buffers_ = dx_buffer_ + (pool.dx ? room(dx_, inputs) : 0);
     team_ = Team(processor, planes_.count() * bands_, cost);
+    bypass_cache_ = !staged() &&
+                    exceeds_caches(processor, ((pool.average ? 1 : 2) * count_of(pool.x) + count_of(pool.y)) *
+                                                  float_bytes);
   }
 
   void prepare(const plugin::PlanInfo& info) override {
@@ -160,7 +163,8 @@ class PoolPlan final : public plugin::Plan {
     team_.run([&](Index item, Index thread) {
       const auto [offsets, channels] = planes_[item / bands_];
       float* const buffers = call.workspace<float>() + thread * buffers_;
-      Pooling pooling{.axes = axes_, .channels = channels, .average = pool_.average};
+      Pooling pooling{
+          .axes = axes_, .channels = channels, .average = pool_.average, .bypass_cache = bypass_cache_};
       Patch x{.first = call.data(pool_.x) + offsets[0], .channels = channels, .buffer = buffers};
       Patch y{.first = call.data(pool_.y) + offsets[1], .channels = channels, .buffer = buffers + y_buffer_};
       if (!pool_.dx) {
@@ -214,6 +218,7 @@ class PoolPlan final : public plugin::Plan {
   Index y_buffer_;  // elements into a thread's buffers, which begin with x's
   Index dx_buffer_;
   Index buffers_;
+  bool bypass_cache_;
   Team team_;
 };
 

@@ -46,6 +46,11 @@ struct PoolAxis {
     return std::min((inputs - 1 + padding - (taps - 1) * dilation) / stride + 1, outputs);
   }
 
+  /// Whether each input is in exactly one window.
+  [[nodiscard]] bool tiles_inputs() const {
+    return padding == 0 && (dilation == 1 || taps == 1) && stride == taps && inputs == outputs * taps;
+  }
+
   /// The first input of the part that begins at this output.
   [[nodiscard]] Index origin(Index output) const { return std::clamp<Index>(start(output), 0, inputs); }
 

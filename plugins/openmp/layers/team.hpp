@@ -11,6 +11,13 @@
 
 namespace backplane::openmp::layers {
 
+/// Whether an operation that touches so many bytes would evict its result before the next one reads it. Conv
+/// trusts the last level with as much.
+inline bool exceeds_caches(const Processor& processor, double bytes) {
+  constexpr Index level_2s = 8;  // for each thread
+  return bytes > static_cast<double>(level_2s * processor.threads * processor.cache_bytes);
+}
+
 /// The threads of one plan. Its work is a row of items, and no bit of a result depends on who computes it.
 class Team {
  public:

@@ -13,6 +13,7 @@ class Cases {
     add_lines();
     add_matmuls();
     add_pools();
+    add_tiling_pools();
     add_moves();
   }
 
@@ -49,6 +50,10 @@ class Cases {
       add({x, channels}, x, {Function::prelu});
     }
     add({dense(image), last(image)}, last(image), {Function::multiply});
+
+    // Too large for the tiny cache, with rows that are and are not whole cache lines.
+    for (const Operand& large : {dense({70003}), strided({500, 96}, {112, 1}), strided({500, 96}, {100, 1})})
+      add({large, large}, large, {Function::relu_gradient});
 
     const Dims tokens{2, 9, 1030};
     const Operand x = dense(tokens);
@@ -131,6 +136,16 @@ class Cases {
       all.push_back({pool_operation(dense(x), dense(y), options)});
       all.push_back({pool_gradient_operation(last(x), last(y), last(x), options)});
       all.push_back({pool_gradient_operation(dense(x), dense(y), dense(x), options)});
+    }
+  }
+
+  // Windows that tile the inputs, of images that are too large for the tiny cache.
+  void add_tiling_pools() {
+    for (const Operand& x : {last({3, 32, 36, 30}), last({2, 20, 12, 6}), dense({2, 20, 12, 6})}) {
+      for (const PoolOptions& options :
+           {PoolOptions{Pooling::max, {2, 2}, {2, 2}}, PoolOptions{Pooling::average, {3, 2}, {3, 2}}}) {
+        all.push_back({pool_gradient_operation(x, last(pool_shape(x.layout.shape, options)), x, options)});
+      }
     }
   }
 
