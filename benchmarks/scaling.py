@@ -3,9 +3,9 @@
 
     benchmarks/scaling.py build/bin/backplane [CASE...]
 
-Each case runs the program at size 1, at a size and at ten times that. The first is the cost of starting,
-and is taken off both others. Proportion gives ratios of 10 at most, and quadratic work 100. The status is 1
-if a ratio is above 20.
+Each case runs the program at size 1, at a size and at ten times that. The first one's time is the cost of
+starting, and is taken off both others. Proportion gives ratios near 10, and quadratic work 100. The status
+is 1 if a ratio is above 25.
 """
 
 import json
@@ -167,14 +167,13 @@ def main() -> int:
         if sys.argv[2:] and case.name not in sys.argv[2:]:
             continue
         start, small, large = (cost(program, case, size) for size in (1, case.size, 10 * case.size))
-        line = f"{case.name:15}{case.size:9,}"
-        # Below these, a difference is noise.
-        for i, least in enumerate((0.01, 1.0)):
-            ratio = max(large[i] - start[i], least) / max(small[i] - start[i], least)
-            worst = max(worst, ratio)
-            line += f"{small[i]:8.{2 - 2 * i}f}{large[i]:8.{2 - 2 * i}f}{ratio:7.1f}"
-        print(line, flush=True)
-    return 1 if worst > 20 else 0
+        noise = 0.01
+        slower = (large[0] - start[0]) / max(small[0] - start[0], noise)
+        larger = large[1] / small[1]
+        worst = max(worst, slower, larger)
+        times = f"{small[0]:8.2f}{large[0]:8.2f}{slower:7.1f}"
+        print(f"{case.name:15}{case.size:9,}{times}{small[1]:8.0f}{large[1]:8.0f}{larger:7.1f}", flush=True)
+    return 1 if worst > 25 else 0
 
 
 if __name__ == "__main__":

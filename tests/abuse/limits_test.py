@@ -141,10 +141,10 @@ class Limits(unittest.TestCase):
             return model(rest=field(5, tensor, count), more=count)
 
         # What follows the graph fills the file up.
-        count = (1 << 31) - 200
+        count = (1 << 31) - 150
         write("a.onnx", head(count), len(head(count)) + count)
         with Path("a.onnx").open("ab") as file:
-            file.write(field(6, b" " * (199 - len(head(count)) - 2)))
+            file.write(field(6, b" " * (149 - len(head(count)) - 2)))
         self.assertEqual(Path("a.onnx").stat().st_size, (1 << 31) - 1)
         self.works(f"infer a.onnx {ONCE}", 9 * 1024)
 

@@ -4,8 +4,9 @@
 
 #include "abuse/targets.hpp"
 
-// The C library's other name for it.
-extern "C" long __sysconf(int name);  // NOLINT(readability-identifier-naming)
+// The C library's other name for it, which only some of its headers declare.
+// NOLINTNEXTLINE(readability-identifier-naming,readability-redundant-declaration)
+extern "C" long __sysconf(int name);
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 extern "C" long sysconf(int name) noexcept {
