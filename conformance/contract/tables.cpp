@@ -85,7 +85,8 @@ void adopt(Trial& trial) {
 void name_native_handles(Trial& trial) {
   const Raw raw(trial.device);
   const auto& table = offered<bp_native_table>(raw, BP_NATIVE_TABLE);
-  require(table.queue(raw.handle) == table.queue(raw.handle), "its queue's handle changes");
+  const void* queue = table.queue(raw.handle);
+  require(queue == table.queue(raw.handle), "its queue's handle changes");
   bp_buffer buffer = nullptr;
   raw.call("allocate", raw.plugin.allocate, 100, &buffer);
   const Finally release([&] { raw.plugin.release_buffer(raw.handle, buffer); });
