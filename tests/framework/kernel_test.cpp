@@ -89,7 +89,12 @@ TEST(OwnKernels, GiveWayToTheCompositeWhereTheyAreAbsentOrDecline) {
 }
 
 TEST(OwnKernels, LeaveToAPluginWhatItKnowsByThatName) {
-  register_operation({.name = "empty", .composite = composite()});
+  // Other tests use this name too, with steps and with no operands.
+  Kernel only_here = composite();
+  only_here.supports = [](const Operation& own, const Device&) {
+    return Support{own.operands.size() == 2, "no"};
+  };
+  register_operation({.name = "empty", .takes_steps = true, .composite = only_here});
   EXPECT_FALSE(doubling(3, "empty").prepare(open_mock("queued")).properties().contains("implementation"));
   EXPECT_EQ(run(doubling(3, "empty").prepare(open_reference())), (Floats{2, 4, 6}));
 }

@@ -51,7 +51,7 @@ class VaryingTerms {
 // Before the step a shell cell has the value of the nearest core cell. So has its neighbour inward,
 // and heat flows only along the face. This reads the core and writes the shell, in one array.
 template <std::size_t Normal, class T, class Terms>
-void step_face(const Model& model, const Terms& terms, std::int64_t layer, std::span<T> field) {
+void step_face(const Model& model, const Terms terms, std::int64_t layer, std::span<T> field) {
   constexpr std::size_t slow = Normal == 0 ? 1 : 0;
   constexpr std::size_t fast = Normal == 2 ? 1 : 2;
   const Cell size = model.problem().size;
@@ -60,23 +60,36 @@ void step_face(const Model& model, const Terms& terms, std::int64_t layer, std::
   const auto nearest = [&](std::size_t axis, std::int64_t index) {
     return std::clamp(index, core.from[axis], core.to[axis] - 1) * strides[axis];
   };
-  Cell cell{};
-  cell[Normal] = layer;
   const T* const plane = &field[nearest(Normal, layer)];
-  for (cell[slow] = 0; cell[slow] < size[slow]; ++cell[slow]) {
-    for (cell[fast] = 0; cell[fast] < size[fast]; ++cell[fast]) {
-      const auto value = [&](const Cell& at) -> double {
-        return plane[nearest(slow, at[slow]) + nearest(fast, at[fast])];
-      };
-      const double here = value(cell);
-      const auto flow = [&](std::size_t axis, std::int64_t direction) {
-        Cell other = cell;  // at the grid's edge it stays the cell itself, and nothing flows
-        other[axis] = std::clamp<std::int64_t>(cell[axis] + direction, 0, size[axis] - 1);
-        return terms.conductance(cell, other, axis) * (value(other) - here);
-      };
-      const double inflow = (flow(slow, -1) + flow(slow, 1)) + (flow(fast, -1) + flow(fast, 1));
-      field[index_of(size, cell)] = static_cast<T>(here + terms.rise(cell, inflow));
-    }
+  for (std::int64_t line = 0; line < size[slow]; ++line) {
+    const T* const before = plane + nearest(slow, line - 1);
+    const T* const row = plane + nearest(slow, line);
+    const T* const after = plane + nearest(slow, line + 1);
+    // `place` finds a cell of the face within a row of the core.
+    const auto step_cells = [&](std::int64_t begin, std::int64_t end, const auto& place) {
+      for (std::int64_t i = begin; i < end; ++i) {
+        Cell cell{};
+        cell[Normal] = layer;
+        cell[slow] = line;
+        cell[fast] = i;
+        const double here = row[place(i)];
+        const auto flow = [&](std::size_t axis, std::int64_t direction, double there) {
+          Cell other = cell;  // at the grid's edge it stays the cell itself, and nothing flows
+          other[axis] = std::clamp<std::int64_t>(cell[axis] + direction, 0, size[axis] - 1);
+          return terms.conductance(cell, other, axis) * (there - here);
+        };
+        const double inflow = (flow(slow, -1, before[place(i)]) + flow(slow, 1, after[place(i)])) +
+                              (flow(fast, -1, row[place(i - 1)]) + flow(fast, 1, row[place(i + 1)]));
+        field[index_of(size, cell)] = static_cast<T>(here + terms.rise(cell, inflow));
+      }
+    };
+    // Every frame comes through here. Away from a row's ends nothing is clamped, and the loop vectorizes.
+    const auto clamped = [&](std::int64_t i) { return nearest(fast, i); };
+    const std::int64_t inner_begin = core.from[fast] + 1;
+    const std::int64_t inner_end = std::max(inner_begin, core.to[fast] - 1);
+    step_cells(0, inner_begin, clamped);
+    step_cells(inner_begin, inner_end, [&](std::int64_t i) { return fast == 2 ? i : i * strides[fast]; });
+    step_cells(inner_end, size[fast], clamped);
   }
 }
 
