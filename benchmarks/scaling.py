@@ -82,7 +82,7 @@ def network(nodes: Iterable[tuple[str, list[str], str]]) -> bytes:
 
 def chain(count: int) -> bytes:
     """Layers that fold and fuse, with residuals."""
-    block = (("MatMul", ["c0"]), ("Mul", ["c0"]), ("Add", ["x0"]), ("Relu", []))
+    block = (("MatMul", ("c0",)), ("Mul", ("c0",)), ("Add", ("x0",)), ("Relu", ()))
     return network((block[i % 4][0], [f"x{i}", *block[i % 4][1]], f"x{i + 1}") for i in range(count))
 
 
