@@ -67,7 +67,8 @@ void* Tensor::address() const {
 
 Tensor Tensor::view(const Layout& layout, std::int64_t shift) const {
   const std::int64_t bytes = buffer().bytes;
-  const std::int64_t padding = buffer_->loan ? buffer_->loan->padding : 0;
+  const std::optional<detail::Loan>& loan = buffer_->loan;
+  const std::int64_t padding = loan ? loan->padding : 0;
   Tensor result = *this;
   result.layout_ = layout;
   result.reach_ = layout.reach();
