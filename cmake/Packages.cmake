@@ -25,8 +25,6 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "\
 The backplane command, its C++ libraries and headers, and its backends. It runs
 a heat solver, convolutions and ONNX networks on a backend that is chosen at run
 time. The cuda backend, if it was built, is used where NVIDIA's driver is there.")
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/DebianPackage.cmake)
 
 include(CPack)

@@ -16,7 +16,7 @@ build_packages=(
 browser_packages=(chromium fonts-dejavu-core)
 # For the tests of completion and of the .deb, likewise.
 # shellcheck disable=SC2034 # .ci/run installs them
-install_test_packages=(dpkg-dev file fish zsh)
+install_test_packages=(dpkg-dev fish zsh)
 installed_something=false
 # For what is worth keeping between checkouts.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/backplane-development
