@@ -21,6 +21,7 @@
 
 #include "child_process.hpp"
 #include "environment.hpp"
+#include "loading/doctor/examination.hpp"
 
 namespace backplane::conformance {
 namespace {
@@ -204,6 +205,12 @@ std::string without_name(const std::string& message, const Target& target) {
   return message.starts_with(target.backend + ": ") ? message.substr(target.backend.size() + 2) : message;
 }
 
+// As opposed to one whose hardware or library this machine lacks.
+bool is_built_wrong(const Target& target, const std::string& reason) {
+  const std::string topic = detail::explain_refusal({target.backend, target.file}, reason).topic;
+  return reason.starts_with("cannot load") && (topic == "incomplete" || topic == "undefined-symbol");
+}
+
 }  // namespace
 
 // A failure ends its process, whose device may be spoilt. Unless the case was the first there, it is run
@@ -235,15 +242,17 @@ Check check(const Request& request, const Observer& observer) {
       }
       if (failed && now > first) {
         in_company = std::move(result);
-        in_company->outcome.message +=
-            ". Alone it passed, so it depends on the cases before it, or on chance";
         break;
       }
       hangs += child.hung() ? 1 : 0;
-      const std::optional<CaseResult> earlier = std::exchange(in_company, std::nullopt);
-      progress.add(earlier && !failed ? *earlier : result);
+      if (auto earlier = std::exchange(in_company, std::nullopt); earlier && !failed) {
+        result = std::move(*earlier);
+        result.outcome.message += ". Alone it passed, so it depends on the cases before it, or on chance";
+      }
+      progress.add(std::move(result));
     }
   }
+  if (in_company) progress.add(std::move(*in_company));  // its device would not open again
   return progress.finish();
 }
 
@@ -270,8 +279,9 @@ void serve(const Request& request, std::size_t first) {
   try {
     subject = std::make_unique<Subject>(target, request.threads);
   } catch (const Error& error) {
-    send({dynamic_cast<const Unavailable*>(&error) ? "unavailable" : "broken",
-          without_name(error.what(), target)});
+    const std::string reason = without_name(error.what(), target);
+    const bool absent = dynamic_cast<const Unavailable*>(&error) && !is_built_wrong(target, reason);
+    send({absent ? "unavailable" : "broken", reason});
     return;
   }
   send({"device", subject->device.info().name});

@@ -13,10 +13,11 @@ namespace backplane::conformance {
 namespace fs = std::filesystem;
 
 Target Target::find(const std::string& word) {
-  if (word.find('/') == std::string::npos && word.find(".so") == std::string::npos) {
+  const bool is_backend = std::ranges::count(backend_names(), word.substr(0, word.find(':'))) > 0;
+  if (is_backend || (word.find('/') == std::string::npos && word.find(".so") == std::string::npos)) {
     const auto [backend, index] = detail::parse_device_id(word);
     std::error_code ignored;
-    if (std::ranges::count(backend_names(), backend) == 0 && fs::is_regular_file(word, ignored))
+    if (!is_backend && fs::is_regular_file(word, ignored))
       throw InvalidInput(fmt::format("there is no backend '{0}'; to check that file, write ./{0}", word));
     return {backend, detail::find_plugin(backend), index};
   }

@@ -204,7 +204,9 @@ std::vector<BackendInfo> describe_backends() {
   std::vector<Verdict> verdicts = detail::verdicts_on(plugins, "", detail::Recall::only_hangs);
   std::vector<BackendInfo> backends;
   for (std::size_t i = 0; i < plugins.size(); ++i) {
-    if (verdicts[i].outcome == Verdict::Outcome::not_probed)
+    // A plugin that the probe was refused may load here, where the program has loaded its library.
+    if (verdicts[i].outcome == Verdict::Outcome::not_probed ||
+        verdicts[i].outcome == Verdict::Outcome::refused)
       verdicts[i] = detail::ask_directly(plugins[i], "");
     for (const std::string& warning : verdicts[i].warnings)
       detail::host_services().log(BP_LOG_WARNING, warning.c_str());

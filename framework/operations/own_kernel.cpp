@@ -14,8 +14,14 @@ Device borrowed(DeviceState& device) {
   return Device(std::shared_ptr<DeviceState>(std::shared_ptr<void>(), &device));
 }
 
+// Strides that were open are dense by now. A kernel that hands its operands on must not open them again.
+Operation settled(Operation operation) {
+  for (Operand& operand : operation.operands) operand.open_strides = false;
+  return operation;
+}
+
 Support ask(const Kernel& kernel, const Operation& operation, DeviceState& device) {
-  return kernel.supports ? kernel.supports(operation, borrowed(device)) : Support{};
+  return kernel.supports ? kernel.supports(settled(operation), borrowed(device)) : Support{};
 }
 
 // While it lives, operations on the device are not recorded by themselves.
@@ -54,7 +60,7 @@ OwnKernel::OwnKernel(DeviceState& device, const ValidOperation& operation, const
     : device_(borrowed(device)),
       composite_(provider.composite),
       must_drain_(!composite_ && device.has_queue() && device_.native_stream() == nullptr),
-      prepared_(provider.kernel->prepare(operation, device_)) {
+      prepared_(provider.kernel->prepare(settled(operation), device_)) {
   if (!prepared_.execute) operation.refuse("prepare on {} returned nothing to execute", device.info.backend);
   if (prepared_.workspace_bytes < 0)
     operation.refuse("prepare on {} asked for a workspace of {} bytes", device.info.backend,

@@ -12,11 +12,11 @@ else()
 endif()
 
 backplane_add_plugin(opencl
-  api.cpp backend.cpp compiler.cpp hardware.cpp queue.cpp tracer.cpp
+  api.cpp backend.cpp compiler.cpp diagnostics.cpp hardware.cpp queue.cpp tracer.cpp
   conv/plan.cpp copy/plan.cpp heat/plan.cpp heat/tiling.cpp)
 target_include_directories(backplane-opencl PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(backplane-opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
-target_link_libraries(backplane-opencl PRIVATE OpenCL::OpenCL)
+target_link_libraries(backplane-opencl PRIVATE OpenCL::OpenCL ${CMAKE_DL_LIBS})
 
 # embed_program(NAME FILE...) joins the files into the string NAME_source of NAME_source.hpp.
 function(embed_program name)

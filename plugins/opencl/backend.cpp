@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler.hpp"
+#include "diagnostics.hpp"
 #include "hardware.hpp"
 #include "plans.hpp"
 #include "queue.hpp"
@@ -65,7 +66,12 @@ Target target_for(const Hardware& hardware, plugin::Attributes& options) {
 
 class Backend final : public plugin::Backend<Device> {
  public:
-  int count_devices() override { return static_cast<int>(hardware_.size()); }
+  int count_devices() override {
+    if (hardware_.empty()) hardware_ = find_hardware();
+    return static_cast<int>(hardware_.size());
+  }
+
+  static void examine(const plugin::Examination& examination) { examine_drivers(examination); }
 
   void describe(int index, bp_device_info& info) override {
     const Hardware& hardware = hardware_.at(index);
@@ -106,7 +112,7 @@ class Backend final : public plugin::Backend<Device> {
     return parts_[key] = part_of(hardware_[index], threads);
   }
 
-  std::vector<Hardware> hardware_ = find_hardware();
+  std::vector<Hardware> hardware_;
   std::mutex mutex_;
   std::map<std::pair<int, int>, Hardware> parts_;
 };
@@ -114,4 +120,4 @@ class Backend final : public plugin::Backend<Device> {
 }  // namespace
 }  // namespace backplane::opencl
 
-BACKPLANE_PLUGIN(backplane::opencl::Backend)
+BACKPLANE_PLUGIN_WITH_DIAGNOSTICS(backplane::opencl::Backend)

@@ -144,6 +144,16 @@ std::vector<Hardware> find_hardware() {
   return usable;
 }
 
+std::map<std::string, std::string> drivers_without_devices() {
+  std::map<std::string, std::string> drivers;
+  if (cl_uint count = 0; clGetPlatformIDs(0, nullptr, &count) != CL_SUCCESS || count == 0) return drivers;
+  for (cl_platform_id platform : platforms()) {
+    const auto name = query<std::string>(clGetPlatformInfo, platform, CL_PLATFORM_NAME);
+    if (devices_of(platform).empty()) drivers[name] = why_empty(name);
+  }
+  return drivers;
+}
+
 Hardware part_of(Hardware whole, cl_uint compute_units) {
   if (compute_units >= whole.compute_units) return whole;
   const std::array<cl_device_partition_property, 4> counts{CL_DEVICE_PARTITION_BY_COUNTS, compute_units,

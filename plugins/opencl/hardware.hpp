@@ -4,6 +4,7 @@
 #include <backplane/plugin.h>
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,9 @@ struct Hardware {
 /// Starts the drivers. Graphics cards come first, then integrated GPUs, then the rest. If there is no usable
 /// device, throws BP_UNAVAILABLE with the cause and the remedy.
 std::vector<Hardware> find_hardware();
+
+/// Each one's name, and what may help.
+std::map<std::string, std::string> drivers_without_devices();
 
 /// A part of a processor with that many compute units, or the whole if it has no more or cannot be divided.
 Hardware part_of(Hardware whole, cl_uint compute_units);

@@ -191,6 +191,7 @@ TEST_F(Doctor, ExitsWithOneOnlyIfSomethingIsBrokenAndTwoIfANamedBackendIsUnusabl
   EXPECT_EQ(run("doctor --strict").status, 0);
   EXPECT_EQ(run("doctor cards").status, 2);
   EXPECT_EQ(run("doctor unheard-of").status, 2);
+  EXPECT_CONTAINS(run("doctor reference:0").err, "write reference, not reference:0");
   install("warning");
   EXPECT_EQ(run("doctor").status, 0);
   EXPECT_EQ(run("doctor --strict").status, 1);

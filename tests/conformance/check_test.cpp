@@ -204,6 +204,18 @@ TEST_F(Check, TakesEveryBackendAndShowsThoseThatCannotRunAsRows) {
   EXPECT_CONTAINS(broken.value("reason", ""), "crashed (Aborted) while loading the plugin");
 }
 
+TEST_F(Check, FailsAPluginThatIsBuiltWrong) {
+  for (const std::string name : {"incomplete", "missing_symbol"})
+    EXPECT_EQ(check(name, 1, with_mocks())[0]["status"], "failed") << name;
+}
+
+TEST_F(Check, TakesABackendWhoseNameLooksLikeAFiles) {
+  std::filesystem::copy_file(mock_folder() + "/libbackplane-queued.so", "libbackplane-my.solver.so");
+  EXPECT_EQ(
+      check("my.solver --case memory/buffers-are-distinct", 0, "export BACKPLANE_PLUGIN_PATH=.")[0]["status"],
+      "ok");
+}
+
 TEST_F(Check, RefusesWhatNamesNothing) {
   write_file("notes",
              "This is text, and long enough for the loader to look for its header before it gives up.");

@@ -99,6 +99,18 @@ TEST(OwnKernels, LeaveToAPluginWhatItKnowsByThatName) {
   EXPECT_EQ(run(doubling(3, "empty").prepare(open_reference())), (Floats{2, 4, 6}));
 }
 
+TEST(OwnKernels, GetOpenStridesAsDenseOnesThatAreNoLongerOpen) {
+  register_operation({.name = own_name(), .composite = {[](const Operation& own, const Device&) {
+                                            EXPECT_EQ(own.operands[1].layout, Layout::dense(Type::f32, {3}));
+                                            EXPECT_FALSE(own.operands[1].open_strides);
+                                            return PreparedKernel{double_in_place};
+                                          }}});
+  Operation open = doubling();
+  open.operands[1].layout.strides = {7};
+  open.operands[1].open_strides = true;
+  EXPECT_EQ(run(open.prepare(open_reference())), (Floats{2, 4, 6}));
+}
+
 TEST(OwnKernels, SeeOnlyWhatIsValidAndBoundAsPlanned) {
   register_operation({.name = own_name(), .validate = [](const Operation& own) {
                         if (own.operands[0].layout.count() > 3) throw InvalidInput("too long");

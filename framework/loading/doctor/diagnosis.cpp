@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <backplane/error.hpp>
 
 #include "loading/doctor/examination.hpp"
 #include "loading/elf_file.hpp"
@@ -154,6 +155,10 @@ void keep_only(const std::set<std::string>& names, std::vector<PluginFile>& plug
     return !other.backend.empty() && !names.contains(other.backend);
   });
   for (const std::string& name : names) {
+    if (const std::size_t colon = name.find(':');
+        colon != std::string::npos && std::ranges::count(plugins, name, &PluginFile::backend) == 0)
+      throw InvalidInput(fmt::format("doctor tries all of a backend's devices; write {}, not {}",
+                                     name.substr(0, colon), name));
     if (std::ranges::count(plugins, name, &PluginFile::backend) > 0) continue;
     diagnosis.backends.push_back({.name = name, .reason = "not found"});
     diagnosis.symptoms.push_back({Severity::error, name, "not-found",

@@ -114,6 +114,12 @@ std::vector<Verdict> probe(const std::vector<ProbeRequest>& requests) {
     others.push_back(std::async(std::launch::async | std::launch::deferred, work));
   work();
   for (std::future<void>& other : others) other.get();
+
+  // A card may take one process at a time, and another plugin's probe may have had it.
+  const auto failed = [](const RankedDevice& device) { return !device.failure.empty(); };
+  for (std::size_t i = 0; i < requests.size() && requests.size() > 1; ++i) {
+    if (std::ranges::any_of(verdicts[i].devices, failed)) verdicts[i] = probe_one(requests[i], wait);
+  }
   return verdicts;
 }
 

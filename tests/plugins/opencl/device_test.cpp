@@ -41,6 +41,15 @@ TEST_F(OpenClListing, SaysWhyThereIsNoDevice) {
                    listing("of"));
 }
 
+TEST_F(OpenClListing, DoctorNamesADriverThatIsInstalledButBroken) {
+  write_file("gone.icd", "libgone-opencl.so.1\n");
+  const std::string absent = run("doctor opencl", "export OCL_ICD_VENDORS=.").out;
+  EXPECT_CONTAINS(absent, "warning: opencl: the driver of ./gone.icd does not load: libgone-opencl.so.1");
+  EXPECT_CONTAINS(run("doctor opencl", listing("")).out,
+                  "warning: opencl: the driver 'Listing' lists no device");
+  EXPECT_LACKS(run("doctor opencl", listing("c")).out, "lists no device");
+}
+
 TEST_F(OpenClListing, AutoTriesAGpuFirst) {
   EXPECT_CONTAINS(run("heat --size 8,8,8 --steps 1 --no-frames 2>&1", listing("c")).out,
                   "clCreateContext failed with CL_DEVICE_NOT_AVAILABLE");
