@@ -33,11 +33,11 @@ void on_signal(int signal) {
   }
 }
 
-void handle_signals(const heat::Team& team) {
+void handle_signals() {
   std::signal(SIGINT, on_signal);
   std::signal(SIGTERM, on_signal);
   // Launchers pass this one on, and do not kill the ranks a second later as they do after the others.
-  if (!team.alone()) std::signal(SIGUSR1, on_signal);
+  std::signal(SIGUSR1, on_signal);
   // These become errors of the write that caused them, which leaves the other files whole.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -61,8 +61,8 @@ ExitStatus run(int count, const char* const* words, heat::Team& team) {
     register_inference();
     register_training();
     serve_if_worker();
-    team = heat::Team::launched();
-    handle_signals(team);
+    team = team_for(count, words);
+    handle_signals();
     return run_on_ranks(team, count, words);
   } catch (const Interrupted& error) {
     return report(error.what(), ExitStatus::interrupted);

@@ -76,25 +76,20 @@ std::string rank_table(const Result& row, const Measurement& measurement) {
 
 }  // namespace
 
-ExitStatus run_on_ranks(const heat::Team& team, int count, const char* const* words) {
-  if (team.alone()) return run_command_line(count, words);
+heat::Team team_for(int count, const char* const* words) {
   const std::vector<std::string_view> arguments(words + std::min(count, 1), words + count);
   const bool asks = std::ranges::any_of(arguments, [](std::string_view word) {
     return word == "--help" || word == "-h" || word == "--version";
   });
-  const std::string command(arguments.empty() ? "" : arguments.front());
+  return !asks && !arguments.empty() && arguments.front() == "heat" ? heat::Team::launched() : heat::Team();
+}
+
+ExitStatus run_on_ranks(const heat::Team& team, int count, const char* const* words) {
+  if (team.alone()) return run_command_line(count, words);
   if (team.rank() > 0) discard_standard_output();
 
   ExitStatus status{};
   team.together([&] {
-    team.require_same({{"the command", asks ? "--help or --version" : command}});
-    if (!asks && command != "heat") {
-      throw InvalidInput(
-          fmt::format("only heat runs on several ranks, and {} would all write the same files; run {} "
-                      "without a launcher, "
-                      "or set BACKPLANE_MPI=off",
-                      team.size(), command.empty() ? "any other command" : "'" + command + "'"));
-    }
     status = run_command_line(count, words);
     std::fflush(stdout);
   });

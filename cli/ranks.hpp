@@ -9,8 +9,11 @@
 
 namespace backplane::cli {
 
-/// As run_command_line(), with rank 0's status or the same exception on every rank. Several ranks may
-/// only solve heat, or ask for help.
+/// The launcher's ranks if the command solves heat. Any other is each process's own, and leaves MPI
+/// unstarted.
+heat::Team team_for(int count, const char* const* words);
+
+/// As run_command_line(), with rank 0's status or the same exception on every rank.
 ExitStatus run_on_ranks(const heat::Team& team, int count, const char* const* words);
 
 /// Collective. Rank 0 writes the results, and must not leave out what another was asked for.

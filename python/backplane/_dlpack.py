@@ -50,7 +50,8 @@ def exportable(source: ArrayLike, dtype: DType | None = None) -> tuple[SupportsD
     array = np.asarray(source)
     if array.dtype.kind not in "biufc":
         raise InvalidInput(f"expected an array of numbers, not a {type(source).__name__} of {array.dtype}")
-    copied = array is not source and array.flags.owndata
+    # An object's __array__ may hand out the array that it keeps, so only these are known to be copied.
+    copied = isinstance(source, list | tuple | range | int | float | np.generic)
     wanted = array.dtype.newbyteorder("=")
     if dtype and array.dtype.kind != "c" and wanted.name not in DType.__members__:
         wanted = np.dtype("float32" if dtype == DType.bfloat16 else dtype)

@@ -18,10 +18,10 @@ auto call_or_sleep(const Call& call) noexcept {
   }
 }
 
-/// Does nothing on a thread that does not hold the GIL.
+/// Does nothing on a thread that does not hold the GIL, or once the interpreter is ending.
 class WithoutGil {
  public:
-  WithoutGil() : thread_(PyGILState_Check() ? PyEval_SaveThread() : nullptr) {}
+  WithoutGil() : thread_(Py_IsInitialized() && PyGILState_Check() ? PyEval_SaveThread() : nullptr) {}
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil() {

@@ -23,6 +23,12 @@ using Path = std::filesystem::path;
 class SharedSolver {
  public:
   SharedSolver(const Model& model, const Device& device) : solver_(model, device) {}
+  SharedSolver(const SharedSolver&) = delete;
+  SharedSolver& operator=(const SharedSolver&) = delete;
+  ~SharedSolver() {
+    const WithoutGil released;
+    const heat::Solver last = std::move(solver_);
+  }
 
   template <class Action>
   auto locked(const Action& action) {

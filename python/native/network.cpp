@@ -35,9 +35,20 @@ std::optional<Type> type_if_any(const std::optional<std::string>& name) {
   return name ? std::optional(parse_type(*name)) : std::nullopt;
 }
 
+// Freeing one takes the device's lock, as freeing a tensor does.
+struct OwnedRunner : Runner {
+  using Runner::Runner;
+  OwnedRunner(OwnedRunner&&) noexcept = default;
+  ~OwnedRunner() {
+    const WithoutGil released;
+    const Runner last = std::move(*this);
+  }
+};
+
 // `devices` are the runner's own, and then its fallbacks.
-Runner make_runner(const Model& model, const std::vector<ForeignArray>& inputs,
-                   const std::vector<Device>& devices, bool eager, const std::optional<std::string>& type) {
+OwnedRunner make_runner(const Model& model, const std::vector<ForeignArray>& inputs,
+                        const std::vector<Device>& devices, bool eager,
+                        const std::optional<std::string>& type) {
   network::Specialization specialization{.type = type_if_any(type)};
   const std::vector<std::string> deciding = model.deciding_inputs();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -53,7 +64,7 @@ Runner make_runner(const Model& model, const std::vector<ForeignArray>& inputs,
 }
 
 // The runner's outputs last only until its next run, so the caller gets copies.
-std::vector<OwnedTensor> run(Runner& runner, const std::vector<ForeignArray>& inputs) {
+std::vector<OwnedTensor> run(OwnedRunner& runner, const std::vector<ForeignArray>& inputs) {
   for (std::size_t i = 0; i < inputs.size(); ++i) runner.set_input(i, host_view(inputs[i]));
   runner.enqueue();
   std::vector<OwnedTensor> outputs;
@@ -68,7 +79,7 @@ std::vector<OwnedTensor> run(Runner& runner, const std::vector<ForeignArray>& in
   return outputs;
 }
 
-std::map<std::string, std::string> fallbacks_of(const Runner& runner) {
+std::map<std::string, std::string> fallbacks_of(const OwnedRunner& runner) {
   std::map<std::string, std::string> backends;
   for (const Fallback& fallback : runner.fallbacks()) backends[fallback.layer] = fallback.backend;
   return backends;
@@ -101,7 +112,7 @@ void bind_networks(nb::module_& module) {
       .def("inputs", inputs_of)
       .def("outputs", [](const Model& model) { return model.outputs(); })
       .def("deciding_inputs", &Model::deciding_inputs);
-  nb::class_<Runner>(module, "Runner")
+  nb::class_<OwnedRunner>(module, "Runner")
       .def_static("make", make_runner, "model"_a, "inputs"_a, "devices"_a, "eager"_a, "type"_a.none(),
                   Released())
       .def("run", run, "inputs"_a, Released())

@@ -16,8 +16,10 @@ class Lent {
   Lent& operator=(const Lent&) = delete;
   // The consumer may drop its array with kernels still queued, and our queue would then reuse the memory.
   ~Lent() {
+    const WithoutGil released;
+    const Tensor last = std::move(tensor_);
     try {
-      if (stream_) follow_stream(tensor_.device(), stream_);
+      if (stream_) follow_stream(last.device(), stream_);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the device knows no streams, or is broken
     }
   }

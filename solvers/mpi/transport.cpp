@@ -100,7 +100,13 @@ class MpiTransport final : public Transport {
                     std::span<const std::byte> bytes) override {
     MPI_File file{};
     failure_.clear();
-    note(MPI_File_open(MPI_COMM_WORLD, path.c_str(), MPI_MODE_WRONLY, MPI_INFO_NULL, &file));
+    const auto open = [&](const std::string& name) {
+      return MPI_File_open(MPI_COMM_WORLD, name.c_str(), MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    };
+    int opened = open(path);
+    // ROMIO takes what comes before a colon for a kind of file system, so then it is told the kind.
+    if (!any(opened == MPI_SUCCESS || path.find(':') == std::string::npos)) opened = open("ufs:" + path);
+    note(opened);
     // Closing is collective too, so a file that not every rank has opened stays open.
     if (any(!failure_.empty())) return failure_;
     // Ranks that each have one run gain nothing by passing their bytes to each other.

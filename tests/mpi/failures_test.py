@@ -50,7 +50,6 @@ class Failures(RanksTest):
             [(2, ""), (1, "--backend absent")], "heat p.toml", "rank 2: absent: the card is in"
         )
         self.assert_refused([(1, ""), (1, "--final g.npy")], "heat p.toml", "--final is not given on rank 0")
-        self.assert_refused([(1, "heat p.toml"), (1, "devices")], "", "but devices on rank 1")
         self.assert_refused(2, "heat p.toml --json f.npy", "two outputs")  # which rank 0 checks
         for name in ("k.npy", "u.npy", "q.npy"):
             shutil.copy(name, "elsewhere")

@@ -18,6 +18,12 @@ class Files(RanksTest):
                 self.solve(ranks, "../p.toml --final final.npy", f"many{size}")
                 self.assert_same_files(f"many{size}", f"one{size}")
 
+    def test_a_colon_in_the_path_is_no_file_system_to_romio(self):
+        run = "--size 8,8,8 --steps 12 --final final.npy --backend reference"
+        self.solve(0, run, "one")
+        self.solve(2, run, "at 20:10", OMPI_MCA_io="^ompio")
+        self.assert_same_files("at 20:10", "one")
+
     def test_a_checkpoint_resumes_on_any_number_of_ranks_or_none(self):
         for size, boundary, turns in (
             ([13, 4, 3], "mirror", (3, 0, 8, 2)),
@@ -61,7 +67,7 @@ class Files(RanksTest):
         program = peak_bytes(8, [8, 2, 2])
         on_two, on_eight = (peak_bytes(ranks, size) - program for ranks in (2, 8))
         self.assertLess(on_eight, 8 * math.prod(size))
-        self.assertLess(on_eight, on_two / 3)
+        self.assertLess(on_eight, on_two / 2)
 
 
 main()

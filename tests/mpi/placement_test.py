@@ -45,10 +45,11 @@ class Placement(RanksTest):
         self.assert_one_message(foreign, 2, "was built for another MPI")
         self.assertEqual(files_in("."), {})
 
-    def test_other_commands_are_refused_and_help_is_printed_once(self):
-        self.assert_one_message(self.launch(2, "devices --json d.json"), 2, "only heat runs on several ranks")
-        self.assertEqual(files_in("."), {})
-        self.assertEqual(self.launch(3, "heat --help").stdout, self.launch(0, "heat --help").stdout)
+    def test_other_commands_and_help_run_in_each_process_without_mpi(self):
+        for command in ("--version", "heat --help", "conv mb1ic1ih4oc1kh1 --backend reference --json c.json"):
+            finished = self.launch(0, command, PMI_RANK="1", PMI_SIZE="4", BACKPLANE_MPI="no-such-part.so")
+            self.assertEqual(finished.returncode, 0, finished.stderr)
+        self.assertEqual(self.launch(2, "--version").stdout, 2 * self.launch(0, "--version").stdout)
 
     def test_cards_go_to_the_ranks_in_turn(self):
         folders = (Path(ENVIRONMENT["BACKPLANE_PLUGIN_PATH"]), Path(PROGRAM).parents[1] / "lib")

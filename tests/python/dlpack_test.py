@@ -190,3 +190,14 @@ def test_a_card_takes_the_streams_that_the_array_api_allows(cards):
             tensor.__dlpack__(stream=stream)
     order = bp._dlpack.consumer_stream
     assert [order((CUDA, 0), stream) for stream in (None, 1, 2, -1, 4096)] == [1, 1, 2, 0, 4096]
+
+
+def test_a_copy_shares_nothing_with_an_object_that_hands_out_its_own_array():
+    class Wrapper:
+        values = np.zeros(4, "float32")
+
+        def __array__(self, dtype=None, copy=None):
+            return self.values
+
+    assert not np.shares_memory(bp.asarray(Wrapper(), device="reference", copy=True).numpy(), Wrapper.values)
+    assert np.shares_memory(bp.asarray(Wrapper(), device="reference", copy=False).numpy(), Wrapper.values)

@@ -181,13 +181,18 @@ Checkpoint Checkpoints::load(const std::filesystem::path& path) const {
   require_same(file.name(), header.problem, identity_);
   State& state = header.checkpoint.state;
   const Slab& slab = domain_.slab();
-  state.field = read_window(slab, domain_.problem().size, [&, start = file.position()](const Box& box) {
-    Array planes(domain_.type(), box.shape());
-    const auto runs =
-        formats::Runs::of(planes_of(box, slab.axis), domain_.shape(), size_of(planes.type()), start);
-    formats::read_runs(file, runs, planes.bytes());
-    return planes;
-  });
+  if (domain_.team().alone()) {  // without seeking, so that it may be a pipe
+    state.field = Array(domain_.type(), domain_.shape());
+    file.read(state.field.bytes());
+  } else {
+    state.field = read_window(slab, domain_.problem().size, [&, start = file.position()](const Box& box) {
+      Array planes(domain_.type(), box.shape());
+      const auto runs =
+          formats::Runs::of(planes_of(box, slab.axis), domain_.shape(), size_of(planes.type()), start);
+      formats::read_runs(file, runs, planes.bytes());
+      return planes;
+    });
+  }
   domain_.team().require_same({{"the checkpoint's step", std::to_string(state.step)}});
   if (checksum_of(domain_, state.field) != header.field_checksum) damaged(file);
   return std::move(header.checkpoint);
