@@ -31,8 +31,8 @@ void examine_drivers(const plugin::Examination& examination) {
   const fs::path vendors = chosen && *chosen != '\0' ? chosen : "/etc/OpenCL/vendors";
   if (vendors.extension() == ".icd") examine_entry(vendors, examination);
   std::error_code no_folder;
-  for (const fs::path entry : fs::directory_iterator(vendors, no_folder)) {
-    if (entry.extension() == ".icd") examine_entry(entry, examination);
+  for (const fs::directory_entry& entry : fs::directory_iterator(vendors, no_folder)) {
+    if (entry.path().extension() == ".icd") examine_entry(entry.path(), examination);
   }
   for (const auto& [name, remedy] : drivers_without_devices())
     examination.report(BP_SEVERITY_WARNING, "driver-failed", "the driver '" + name + "' lists no device",

@@ -1,6 +1,7 @@
 // The reference's operations behind a queue and opaque buffers, with the fault that the file's name asks for.
 #include <dlfcn.h>
 
+#include <atomic>
 #include <backplane/plugin.hpp>
 #include <backplane/plugin/conv.hpp>
 #include <backplane/plugin/copy.hpp>
@@ -114,7 +115,7 @@ class Plan final : public plugin::Plan {
     sleep_if("slow-handle");
   }
 
-  static inline int prepared = 0;
+  static inline std::atomic<int> prepared = 0;  // by all of its devices
   Queue& queue_;
   std::shared_ptr<plugin::Plan> inner_;
   std::size_t operands_;
