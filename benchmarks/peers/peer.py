@@ -1,5 +1,6 @@
 """A peer's side of a race, as contestant.cpp is Backplane's: peer.py WORK PEER[:cuda] FOLDER TYPE ANSWER"""
 
+import ctypes
 import importlib
 import os
 import sys
@@ -83,7 +84,16 @@ def captured(work: Callable[[], object]) -> Callable[[], object]:
     return lambda: (graph.replay(), work)
 
 
+def keep_freed_memory() -> None:
+    """glibc would unmap each large temporary, and fault it in again. Tuning guides swap the allocator."""
+    trim_threshold, mmap_max = -1, -4  # M_TRIM_THRESHOLD and M_MMAP_MAX
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(trim_threshold, -1)
+    mallopt(mmap_max, 0)
+
+
 def main() -> None:
+    keep_freed_memory()
     work, name, folder, element, answer = sys.argv[1:]
     peer, _, device = name.partition(":")
     # Libraries print, and only the replies may reach the other end.
