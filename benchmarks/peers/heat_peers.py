@@ -143,16 +143,15 @@ def jax_heat(task: Task) -> Entry:
     field = task.read()
 
     def entry(name: str, step: Callable[[Any], Any]) -> Entry:
-        # Two steps a trip need no copy back into the loop's buffer. The barrier keeps them from being fused,
-        # which would compute the first one seven times. A card runs a loop of known length without the host.
-        def loop(u: Any, trips: int) -> Any:
-            return jax.lax.fori_loop(0, trips, lambda _, v: step(jax.lax.optimization_barrier(step(v))), u)
+        # A card runs a loop of known length without the host, and two steps a trip spare it a copy.
+        def loop(u: Any, steps: int) -> Any:
+            return jax.lax.fori_loop(0, steps, lambda _, v: step(v), u, unroll=2 if task.cuda else None)
 
         advance = jax.jit(loop, donate_argnums=0, static_argnums=1 if task.cuda else ())
         state = [jax.numpy.array(field)]
 
         def run(steps: int) -> None:
-            state[0] = advance(state[0], steps // 2).block_until_ready()
+            state[0] = advance(state[0], steps).block_until_ready()
 
         run(CHECKED_HEAT_STEPS)
         return Entry(f"{jax.__version__}, {name}", np.array(state[0]), run)
