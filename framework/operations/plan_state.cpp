@@ -224,6 +224,7 @@ void PlanState::require_valid(std::span<const Plan::Binding> tensors, std::int64
     if (workspace && tensor.overlaps(*workspace))
       operation_.refuse("{} overlaps the workspace", operands[i].name);
     if (operands[i].role != Role::output) continue;
+    tensor.buffer().require_writable(operation_.name.c_str());
     for (std::size_t j = 0; j < tensors.size(); ++j) {
       if (j != i && tensor.overlaps(*tensors[j])) {
         operation_.refuse("the output {} overlaps {}", operands[i].name, operands[j].name);

@@ -81,7 +81,7 @@ TEST_F(Adoption, ReversesAnArrayInPlaceOnOneDeviceOrTwo) {
   EXPECT_THAT(std::vector(values.data(), &values[8]), ElementsAre(3, 2, 1, 0, 7, 6, 5, 4));
 }
 
-TEST_F(Adoption, RefusesTransfersIntoWhatIsReadOnly) {
+TEST_F(Adoption, RefusesToWriteWhatIsReadOnly) {
   ForeignArray array = part(1, 2);
   array.read_only = true;
   const Tensor tensor = adopt(device, array);
@@ -89,6 +89,7 @@ TEST_F(Adoption, RefusesTransfersIntoWhatIsReadOnly) {
   EXPECT_FALSE(is_read_only(tensor.to(device)));
   EXPECT_THAT([&] { tensor.fill(9); }, ThrowsMessage<InvalidInput>(HasSubstr("read-only")));
   EXPECT_THROW(copy(tensor.to(tests::open_mock("queued")), tensor), InvalidInput);
+  EXPECT_THROW(copy(tensor.to(device), tensor), InvalidInput);
   EXPECT_THAT(tensor.to_vector<float>(), ElementsAre(1, 2));
 }
 

@@ -25,7 +25,7 @@ struct ForeignArray {
   void* data = nullptr;  ///< element [0, 0, ...], which negative strides leave in the middle
   Layout layout;
   MemorySpace space;
-  /// Transfers into its tensor are refused. Check is_read_only() before making one an operation's output.
+  /// Its tensor is refused as the destination of a transfer and as an operation's output.
   bool read_only = false;
   /// Keeps the memory valid. May be null for memory that outlives every tensor.
   std::shared_ptr<const void> owner;
