@@ -38,6 +38,20 @@ void PlainLoop::advance(std::int64_t steps) {
   }
 }
 
+void PlainLoop::set_field(const float* values) {
+  for (std::int64_t number = 0; number < std::int64_t{side_} * side_; ++number) {
+    float* cells = row(from_, number);
+    std::copy_n(values + number * side_, side_, cells);
+    cells[-1] = cells[0];
+    cells[side_] = cells[side_ - 1];
+  }
+}
+
+void PlainLoop::get_field(float* values) const {
+  for (std::int64_t number = 0; number < std::int64_t{side_} * side_; ++number)
+    std::copy_n(row(from_, number), side_, values + number * side_);
+}
+
 PlainLoop::Memory PlainLoop::allocate() const {
   const std::size_t bytes = (pitch_ * side_ * side_ + 2 * line) * sizeof(float);
   Memory grid(static_cast<float*>(std::aligned_alloc(line * sizeof(float), bytes)));

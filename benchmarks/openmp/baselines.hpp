@@ -14,6 +14,9 @@ class PlainLoop {
   PlainLoop(int side, int threads);
 
   void advance(std::int64_t steps);
+  /// Of side³ dense values, with z fastest. Until it is given some, the field is random.
+  void set_field(const float* values);
+  void get_field(float* values) const;
 
  private:
   struct Free {

@@ -34,9 +34,12 @@ struct Entry {
 };
 
 Entry plain_loop(const Task& task) {
-  const Dims shape = task.read("input.npy").shape();
-  const auto loop = std::make_shared<PlainLoop>(static_cast<int>(shape[0]), default_threads());
-  return {{}, [loop](std::int64_t steps) { loop->advance(steps); }};
+  Array field = task.read("input.npy");
+  const auto loop = std::make_shared<PlainLoop>(static_cast<int>(field.shape()[0]), default_threads());
+  loop->set_field(field.values<float>().data());
+  loop->advance(checked_heat_steps);
+  loop->get_field(field.values<float>().data());
+  return {std::move(field), [loop](std::int64_t steps) { loop->advance(steps); }};
 }
 
 Entry heat_steps(const Task& task, const Device& device) {

@@ -101,7 +101,7 @@ def duel(ours: Entrant, theirs: Entrant, settings: Settings) -> Outcome:
     answers = [settings.scratch / "ours.npy", settings.scratch / "theirs.npy"]
     with ExitStack() as stack:
         sides = [ours.start(settings, answers[0], stack), theirs.start(settings, answers[1], stack)]
-        comparable = ours.work == theirs.work and theirs.name != "plain"
+        comparable = ours.work == theirs.work
         difference = difference_between(answers, ours.element) if comparable else None
         for answer in answers:
             answer.unlink(missing_ok=True)  # before the kernel spends a core on writing it out

@@ -45,6 +45,7 @@ TEST_F(Driver, KeepsItsCacheInTheHostsFolderDuringAComparison) {
   const auto report = [] {
     static const bp_host host{.struct_size = sizeof(bp_host),
                               .contract_version = BP_CONTRACT_VERSION,
+                              .log = [](bp_log_level, const char*) {},
                               .begin_scope = [](const char*, bp_phase) {},
                               .end_scope = [] {},
                               .cache_folder = [] { return "private"; },
