@@ -37,8 +37,9 @@ void register_operation(OperationDefinition definition) {
   if (definition.composite.supports && !definition.composite.prepare)
     throw InvalidInput(fmt::format("{}: the composite has no prepare", name));
   const std::scoped_lock lock(registry().mutex);
-  if (!registry().operations.try_emplace(name, std::move(definition)).second)
+  if (registry().operations.contains(name))
     throw InvalidInput(fmt::format("the operation '{}' is registered already", name));
+  registry().operations[name] = std::move(definition);
 }
 
 void register_kernel(const std::string& operation, const std::string& backend, Kernel kernel) {
@@ -51,8 +52,9 @@ void register_kernel(const std::string& operation, const std::string& backend, K
   if (!kernel.prepare)
     throw InvalidInput(fmt::format("{}: the kernel for {} has no prepare", operation, backend));
   const std::scoped_lock lock(registry().mutex);
-  if (!registry().kernels.try_emplace({operation, backend}, std::move(kernel)).second)
+  if (registry().kernels.contains({operation, backend}))
     throw InvalidInput(fmt::format("{}: a kernel for {} is registered already", operation, backend));
+  registry().kernels[{operation, backend}] = std::move(kernel);
 }
 
 const OperationDefinition* detail::registered_operation(const std::string& name) {
