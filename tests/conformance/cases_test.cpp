@@ -24,7 +24,7 @@ bool is_optional(const Case& listed) {
 
 class Conformance : public BackendTest {
  protected:
-  void expect_conforming(const std::vector<std::string>& groups) const {
+  static void expect_conforming(const std::vector<std::string>& groups) {
     const ScopedVariable path("BACKPLANE_PLUGIN_PATH",
                               GetParam() == "queued" ? mock_folder() : outside_path());
     const conformance::Subject subject(conformance::Target::find(GetParam()), 2);
