@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """How CPU time and peak memory grow when a job is ten times as large.
 
-    benchmarks/scaling.py build/bin/backplane [CASE...]
+    benchmarks/growth.py build/bin/backplane [CASE...]
 
 Each case runs the program at size 1, at a size and at ten times that. The first one's time is the cost of
 starting, and is taken off both others. Proportion gives ratios near 10, and quadratic work 100. The status
