@@ -9,10 +9,13 @@ endif()
 
 backplane_add_plugin(openmp backend.cpp heat.cpp kernel.cpp problem.cpp schedule.cpp tiling.cpp
   conv/axis.cpp conv/blocking.cpp conv/correlation.cpp conv/filtering.cpp conv/kernels.cpp conv/panels.cpp
-  conv/plan.cpp conv/tile_filter.cpp conv/transfer.cpp conv/weights_gradient.cpp conv/window.cpp)
+  conv/plan.cpp conv/tile_filter.cpp conv/transfer.cpp conv/weights_gradient.cpp conv/window.cpp
+  conv/gradient_parts.cpp conv/packed_weights.cpp)
+target_sources(backplane-openmp PRIVATE conv/winograd/filtering.cpp conv/winograd/squares.cpp
+  conv/winograd/transforms.cpp conv/winograd/weights_gradient.cpp)
 target_sources(backplane-openmp PRIVATE layers/copy.cpp layers/elementwise.cpp layers/gather.cpp layers/kernels.cpp
   layers/matmul.cpp layers/nest.cpp layers/pool.cpp layers/reduce.cpp layers/softmax.cpp layers/stage.cpp)
-# Highway includes kernel.cpp and each kernels.cpp by name.
+# Highway includes kernel.cpp, transforms.cpp and each kernels.cpp by name.
 target_include_directories(backplane-openmp PRIVATE .)
 # Only Highway's assertions need its library, so an optimized plugin does not load it.
 target_link_libraries(backplane-openmp PRIVATE backplane_plain_loops OpenMP::OpenMP_CXX hwy::hwy)
@@ -23,6 +26,6 @@ target_compile_options(backplane-openmp PRIVATE -ffp-contract=off)
 if(BACKPLANE_SANITIZE)
   # Checking each temporary vector of the unrolled tiles takes minutes to compile. Every access to an
   # operand or the workspace is still checked.
-  set_source_files_properties(conv/kernels.cpp PROPERTIES COMPILE_OPTIONS
+  set_source_files_properties(conv/kernels.cpp conv/winograd/transforms.cpp PROPERTIES COMPILE_OPTIONS
     "-fno-sanitize=undefined;-fno-sanitize-address-use-after-scope;-U_GLIBCXX_ASSERTIONS")
 endif()

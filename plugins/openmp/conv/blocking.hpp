@@ -18,7 +18,7 @@ struct Block {
 
 class Blocks {
  public:
-  /// All but `direct` need a group's filters to fit in a vector.
+  /// `depthwise` needs a group's filters to fit in a vector, and `paired` in one of its multipliers.
   Blocks(const Correlation& problem, const Kernels& kernels, Algorithm algorithm);
 
   [[nodiscard]] Index count() const { return divide_up(groups_, groups_a_block_) * blocks_a_group_; }

@@ -1,7 +1,8 @@
-// The forward pass and the data gradient: sizes the tiles, packs the weights, and gives each thread an
+// The forward pass and the data gradient: sizes the tiles, and gives each thread an
 // equal stretch of the tiles' blocks.
 #include <backplane/plugin/float_mode.hpp>
 
+#include "conv/packed_weights.hpp"
 #include "conv/tile_filter.hpp"
 
 namespace backplane::openmp::conv {
@@ -62,37 +63,29 @@ class Filtering final : public Pass {
         schedule_(choose_schedule(task, algorithm)),
         threads_(task.threads()),
         scratch_bytes_(TileFilter::scratch_bytes(schedule_)),
-        packed_(nullptr, Release{task.processor.memory}) {}
+        weights_(task, schedule_.panels.count(), schedule_.panels.pitch(),
+                 std::bind_front(&Panels::pack, &schedule_.panels)) {}
 
   [[nodiscard]] Index workspace_bytes() const override {
-    return threads_ * scratch_bytes_ + (task_.operands.weights.constant ? 0 : schedule_.panels.bytes());
+    return threads_ * scratch_bytes_ + weights_.workspace_bytes();
   }
   [[nodiscard]] const Block& widest_block() const override { return schedule_.panels.blocks().widest(); }
 
-  void prepare() override {
-    if (!task_.operands.weights.constant) return;
-    packed_.reset(reinterpret_cast<std::byte*>(task_.processor.memory->allocate(schedule_.panels.bytes())));
-#pragma omp parallel num_threads(threads_)
-    {
-      const plugin::FloatMode float_mode(plugin::Subnormals::keep);
-      pack(plugin::address(task_.operands.weights), packed_.get());
-    }
-  }
+  void prepare() override { weights_.prepare(); }
 
   void execute(const plugin::Execution& call) const override {
     const Operands& operands = task_.operands;
-    std::byte* const panels = packed_ ? packed_.get() : call.workspace() + threads_ * scratch_bytes_;
-    const Addresses addresses{.input = call.data(operands.input),
-                              .panels = panels,
-                              .bias = operands.bias ? call.data(*operands.bias) : nullptr,
-                              .residual = operands.residual ? call.data(*operands.residual) : nullptr,
-                              .output = call.data(operands.output),
-                              .bypass_cache = bypasses_cache(call.data(operands.output))};
     const Index items = schedule_.tiles.count() * schedule_.panels.blocks().count();
 #pragma omp parallel num_threads(threads_)
     {
       const plugin::FloatMode float_mode(plugin::Subnormals::keep);
-      if (!packed_) pack(call.data(operands.weights), panels);
+      const Addresses addresses{
+          .input = call.data(operands.input),
+          .panels = weights_.provide(call, call.workspace() + threads_ * scratch_bytes_),
+          .bias = operands.bias ? call.data(*operands.bias) : nullptr,
+          .residual = operands.residual ? call.data(*operands.residual) : nullptr,
+          .output = call.data(operands.output),
+          .bypass_cache = bypasses_cache(call.data(operands.output))};
 #pragma omp for schedule(static) nowait
       for (Index thread = 0; thread < threads_; ++thread) {
         TileFilter(schedule_, addresses, call.workspace() + thread * scratch_bytes_)
@@ -102,19 +95,6 @@ class Filtering final : public Pass {
   }
 
  private:
-  struct Release {
-    plugin::Device* memory;
-    void operator()(std::byte* bytes) const { memory->release(reinterpret_cast<bp_buffer>(bytes)); }
-  };
-
-  // Every thread of a team runs this.
-  void pack(const std::byte* weights, std::byte* packed) const {
-    const Panels& panels = schedule_.panels;
-#pragma omp for schedule(static)
-    for (Index panel = 0; panel < panels.count(); ++panel)
-      panels.pack(panel, weights, packed + panel * panels.pitch());
-  }
-
   // If the output is too large for the caches, and every row of it is whole cache lines.
   [[nodiscard]] bool bypasses_cache(const std::byte* output) const {
     const Correlation& problem = task_.problem;
@@ -130,8 +110,8 @@ class Filtering final : public Pass {
   const Task& task_;
   Schedule schedule_;
   Index threads_;
-  Index scratch_bytes_;                         // for each thread
-  std::unique_ptr<std::byte, Release> packed_;  // constant weights
+  Index scratch_bytes_;  // for each thread
+  PackedWeights weights_;
 };
 
 }  // namespace

@@ -53,7 +53,7 @@ struct Product {
   Rows<const std::byte> destination;  ///< the result, or where it will be copied
   Index cold_input_bytes = 0;         ///< of each row, from the first run on; only if `fetch_ahead`
   /// The next tile's rows, some with each run. Otherwise a tile's own all at once, which stalls it.
-  /// Only `direct` does so, and only with rows of several cache lines.
+  /// `depthwise` does not, and the others only with rows of several cache lines.
   bool fetch_ahead = false;
 };
 
@@ -66,7 +66,7 @@ struct Multiplier {
 /// What the lanes of a vector, which are filters, are multiplied by.
 enum class Algorithm {
   direct,     ///< all by one input, so they are of one group
-  paired,     ///< likewise, but a filter has two lanes, for two adjacent terms; the sums are one vector
+  paired,     ///< likewise, but a filter has two lanes, for two adjacent terms
   depthwise,  ///< each by its own
 };
 

@@ -1,7 +1,7 @@
 // The inner loop of all three passes. A few rows of a few vectors of sums stay in registers, while each
 // term loads a line of the panel once and an input for each row. Every row has an address of its own, so
 // rows may wrap around the edge of an image. The limit is the processor's two multiply-adds a cycle. Rows
-// of one vector reach half of that, since each multiply-add needs a load; `paired` makes them two.
+// of one vector reach half of that, since each multiply-add needs a load; `paired` doubles the vectors.
 #if defined(BACKPLANE_OPENMP_CONV_MULTIPLY_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef BACKPLANE_OPENMP_CONV_MULTIPLY_INL
 #undef BACKPLANE_OPENMP_CONV_MULTIPLY_INL
@@ -30,7 +30,8 @@ inline constexpr int registers = HWY_TARGET <= HWY_AVX3 || HWY_TARGET == HWY_NEO
 template <class T, conv::Algorithm Kind>
 inline constexpr int most_vectors = tuned<T> && registers == 32 ? 4 : 2;
 template <class T>
-inline constexpr int most_vectors<T, conv::Algorithm::paired> = tuned<T> ? 2 : 0;
+inline constexpr int most_vectors<T, conv::Algorithm::paired> =
+    tuned<T> ? most_vectors<T, conv::Algorithm::direct> : 0;
 
 // A line of the panel and an input need registers too, and so does each row's address.
 template <class T, conv::Algorithm Kind, int Vectors>
@@ -79,9 +80,7 @@ class RegisterTile<T, Kind, std::integer_sequence<int, Row...>, std::integer_seq
       RegisterTile tile({paired ? hn::Zero(tag<T>) : load(product.start, Sum)...});
       tile.add_terms(product, row, ahead);
       if constexpr (paired) {
-        RegisterTile<T, conv::Algorithm::direct, UpTo<rows>, UpTo<rows>>(
-            {hn::Add(load(product.start, 0), tile.join_pairs(Row))...})
-            .finish(product, row);
+        tile.join_pairs(product.start, UpTo<rows * results>()).finish(product, row);
       } else {
         tile.finish(product, row);
       }
@@ -111,8 +110,9 @@ class RegisterTile<T, Kind, std::integer_sequence<int, Row...>, std::integer_seq
   static constexpr int vectors = sizeof...(Sum) / rows;
   static constexpr bool paired = Kind == conv::Algorithm::paired;
   static constexpr Index terms_a_step = paired ? 2 : 1;
-  static constexpr Index line_bytes = (paired ? 1 : vectors) * lanes<T> * Index{sizeof(T)};
-  static constexpr bool fetches_ahead = Kind == conv::Algorithm::direct && line_bytes > cache_line;
+  static constexpr int results = paired ? (vectors + 1) / 2 : vectors;  // of a row
+  static constexpr Index line_bytes = results * lanes<T> * Index{sizeof(T)};
+  static constexpr bool fetches_ahead = Kind != conv::Algorithm::depthwise && line_bytes > cache_line;
   static constexpr Index step_bytes = terms_a_step * line_bytes;
   static constexpr Index unrolled =
       tuned<T> && Kind != conv::Algorithm::depthwise && rows == most_rows<T, Kind, vectors> ? 2 : 1;
@@ -182,9 +182,17 @@ class RegisterTile<T, Kind, std::integer_sequence<int, Row...>, std::integer_seq
     }
   }
 
-  [[nodiscard]] HWY_INLINE Vector<T> join_pairs(int row) const {
-    const Vector<T> low = sums_[row * vectors];
-    const Vector<T> high = sums_[row * vectors + vectors - 1];
+  // The tile that `direct` would have by now.
+  template <int... Result>
+  [[nodiscard]] HWY_INLINE auto join_pairs(const std::byte* start,
+                                           std::integer_sequence<int, Result...> all) const {
+    return RegisterTile<T, conv::Algorithm::direct, UpTo<rows>, decltype(all)>(
+        {hn::Add(load(start, Result % results), joined(Result / results, Result % results))...});
+  }
+
+  [[nodiscard]] HWY_INLINE Vector<T> joined(int row, int result) const {
+    const Vector<T> low = sums_[row * vectors + 2 * result];
+    const Vector<T> high = sums_[row * vectors + std::min(2 * result + 1, vectors - 1)];
     return hn::Add(ConcatEven(tag<T>, high, low), ConcatOdd(tag<T>, high, low));
   }
 

@@ -34,6 +34,11 @@ struct Task {
                                                 std::max(problem.filters, kernels->lanes()));
     return products < worth_a_team ? 1 : processor.threads;
   }
+  /// Whether `paired` could run the forward pass or the data gradient.
+  [[nodiscard]] bool can_pair() const {
+    return problem.channels % 2 == 0 &&
+           2 * problem.filters <= kernels->lanes() * std::ssize(kernels->multipliers(Algorithm::paired));
+  }
   /// Whether the multipliers could read the input where it is, with `algorithm` and these blocks.
   [[nodiscard]] bool reads_in_place(Algorithm algorithm, const Blocks& blocks) const {
     if (!kernels->native()) return false;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "conv/pass.hpp"
+#include "conv/winograd/passes.hpp"
 
 namespace backplane::openmp::conv {
 namespace {
@@ -53,17 +54,19 @@ Operands read_operands(const plugin::ConvGeometry& conv, plugin::Request& reques
   return {conv.x, conv.w, conv.y, epilogue.bias, residual, epilogue.relu};
 }
 
-// The most promising first. Two are for groups whose filters fit in a vector. `depthwise` fills the lanes
-// that those would leave idle, but must stage a copy of each input for every filter.
-std::vector<Algorithm> algorithms_for(ConvPass pass, const Correlation& problem, const Kernels& kernels) {
+// The most promising first. Two are for groups of few filters. `depthwise` fills the lanes that those would
+// leave idle, but must stage a copy of each input for every filter.
+std::vector<Algorithm> algorithms_for(ConvPass pass, const Task& task) {
+  constexpr Index long_sum = 64;  // terms, beside which joining the pairs costs little
+  const Correlation& problem = task.problem;
+  const bool one_vector = problem.filters <= task.kernels->lanes();
   std::vector algorithms{Algorithm::direct};
-  if (problem.filters > kernels.lanes()) return algorithms;
-  if (pass != ConvPass::weights_gradient && problem.channels % 2 == 0 &&
-      !kernels.multipliers(Algorithm::paired).empty()) {
-    algorithms.insert(algorithms.begin(), Algorithm::paired);
-  }
-  if (problem.groups > 1)
-    algorithms.insert(problem.filters <= 2 ? algorithms.begin() : algorithms.end(), Algorithm::depthwise);
+  const auto add = [&](Algorithm algorithm, bool first) {
+    algorithms.insert(first ? algorithms.begin() : algorithms.end(), algorithm);
+  };
+  if (pass != ConvPass::weights_gradient && task.can_pair())
+    add(Algorithm::paired, one_vector || volume(problem.taps()) * problem.channels >= long_sum);
+  if (one_vector && problem.groups > 1) add(Algorithm::depthwise, problem.filters <= 2);
   return algorithms;
 }
 
@@ -79,16 +82,18 @@ class ConvPlan final : public plugin::Plan {
               &kernels_for(processor.instruction_set, conv.x.type)} {
     const plugin::Tuning tuning(request);
     std::string reason;
-    for (const Algorithm algorithm : algorithms_for(conv.pass, task_.problem, *task_.kernels)) {
-      const std::string name = name_of(algorithm);
-      std::unique_ptr<Pass> pass = conv.pass == ConvPass::weights_gradient
-                                       ? plan_weights_gradient(task_, algorithm)
-                                       : plan_filtering(task_, algorithm);
+    const auto offer = [&](const std::string& name, std::unique_ptr<Pass> pass) {
       const std::string objection = tuning.objection(
           {.name = name, .workspace_bytes = static_cast<std::size_t>(pass->workspace_bytes())});
       if (objection.empty()) candidates_.push_back({name, std::move(pass)});
       if (reason.empty() || tuning.names(name)) reason = objection;
-    }
+    };
+    const bool of_weights = conv.pass == ConvPass::weights_gradient;
+    for (const Algorithm algorithm : algorithms_for(conv.pass, task_))
+      offer(name_of(algorithm), (of_weights ? plan_weights_gradient : plan_filtering)(task_, algorithm));
+    // Its error has a looser bound, so it never stands in for one that the workspace rules out.
+    if (winograd::suits(task_) && (!candidates_.empty() || !tuning.algorithm.empty()))
+      offer("winograd", (of_weights ? winograd::plan_weights_gradient : winograd::plan_filtering)(task_));
     if (candidates_.empty()) plugin::decline(reason);
   }
 

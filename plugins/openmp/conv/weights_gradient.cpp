@@ -1,13 +1,9 @@
 // The weights gradient is the forward pass's product turned round: the rows are the taps and channels
-// of a panel, the terms are the pixels of a tile, and dy takes the place of the weights. Where panels are
-// too few to share out, the tiles are summed in parts. The shapes alone fix those, so that the bits do
-// not depend on the threads.
-#include <backplane/plugin/float_mode.hpp>
+// of a panel, the terms are the pixels of a tile, and dy takes the place of the weights.
 #include <cstdlib>
 #include <cstring>
 
-#include "conv/panels.hpp"
-#include "conv/pass.hpp"
+#include "conv/gradient_parts.hpp"
 #include "conv/summation.hpp"
 #include "conv/transfer.hpp"
 #include "conv/window.hpp"
@@ -16,8 +12,6 @@ namespace backplane::openmp::conv {
 namespace {
 
 constexpr Index rows_a_panel = 576;
-constexpr Index wanted_items = 32;
-constexpr Index fewest_tiles_a_part = 8;  // so that adding up the parts costs little
 
 // The multipliers take one input from each pixel in turn, and distant ones compete for few cache sets.
 bool stages(const Task& task, Algorithm algorithm, const Blocks& blocks) {
@@ -38,37 +32,18 @@ class WeightsGradient final : public Pass {
         window_(problem_, kernels_,
                 {stages(task, algorithm, panels_.blocks()), algorithm, tiles_.size(),
                  widest_block().groups.count, panels_.slabs().size()}),
-        parts_(std::clamp<Index>(tiles_.count() / fewest_tiles_a_part, 1,
-                                 divide_up(wanted_items, panels_.count()))),
-        threads_(task.threads()),
-        sums_bytes_(panels_.pitch() + round_up(widest_block().line_bytes, cache_line)),
         tables_(scratch_.take(2 * panels_.lines() * Index{sizeof(Index)})),
-        sums_(scratch_.take(sums_bytes_)),
-        totals_(scratch_.take(sums_bytes_ / kernels_.sum_bytes * Index{sizeof(double)})),
+        totals_(
+            scratch_.take(GradientParts::sums_bytes(panels_) / kernels_.sum_bytes * Index{sizeof(double)})),
         gradients_(scratch_.take(longest_chain * widest_block().line_bytes)),
-        stage_(scratch_.take(window_.stage_bytes())) {}
+        stage_(scratch_.take(window_.stage_bytes())),
+        parts_(task, panels_, tiles_.count(), scratch_.bytes()) {}
 
-  [[nodiscard]] Index workspace_bytes() const override {
-    return threads_ * scratch_.bytes() + (parts_ > 1 ? parts_ * panels_.count() * sums_bytes_ : 0);
-  }
+  [[nodiscard]] Index workspace_bytes() const override { return parts_.workspace_bytes(); }
   [[nodiscard]] const Block& widest_block() const override { return panels_.blocks().widest(); }
 
   void execute(const plugin::Execution& call) const override {
-#pragma omp parallel num_threads(threads_)
-    {
-      const plugin::FloatMode float_mode(plugin::Subnormals::keep);
-#pragma omp for schedule(static)
-      for (Index thread = 0; thread < threads_; ++thread) {
-        const Range items = share(thread, threads_, parts_ * panels_.count());
-        for (Index item = items.first; item <= items.last(); ++item)
-          sum_part(call, item / panels_.count(), item % panels_.count(), scratch_of(call, thread));
-      }
-#pragma omp for schedule(static) nowait
-      for (Index thread = 0; thread < (parts_ > 1 ? threads_ : 0); ++thread) {
-        for (Index panel = thread; panel < panels_.count(); panel += threads_)
-          join_parts(call, panel, scratch_of(call, thread));
-      }
-    }
+    parts_.execute(call, [&](const GradientParts::Part& part) { sum_part(call, part); });
   }
 
  private:
@@ -78,27 +53,12 @@ class WeightsGradient final : public Pass {
     Quad strides;
   };
 
-  [[nodiscard]] std::byte* scratch_of(const plugin::Execution& call, Index thread) const {
-    return call.workspace() + thread * scratch_.bytes();
-  }
-  [[nodiscard]] std::byte* sums_of(const plugin::Execution& call, Index part, Index panel) const {
-    return scratch_of(call, threads_) + (part * panels_.count() + panel) * sums_bytes_;
-  }
-  // The sums of a panel are followed by a line for the bias.
-  [[nodiscard]] Index bias_offset(Index panel) const {
-    return volume(problem_.taps()) * panels_.slab_of(panel).count * panels_.block_of(panel).line_bytes;
-  }
-  [[nodiscard]] bool sums_bias(Index panel) const {
-    return task_.operands.bias && panels_.slab_of(panel).first == 0;
-  }
-
-  void sum_part(const plugin::Execution& call, Index part, Index panel, std::byte* scratch) const {
-    const Block block = panels_.block_of(panel);
-    const Range slab = panels_.slab_of(panel);
-    const Range tiles = share(part, parts_, tiles_.count());
-    Summation summation{&kernels_, block, parts_ > 1 ? sums_of(call, part, panel) : scratch + sums_,
-                        reinterpret_cast<double*>(scratch + totals_)};
-    if (tiles.count == 0) std::memset(summation.sums, 0, sums_bytes_);
+  void sum_part(const plugin::Execution& call, const GradientParts::Part& part) const {
+    const Block block = panels_.block_of(part.panel);
+    const Range slab = panels_.slab_of(part.panel);
+    const Range& tiles = part.tiles;
+    std::byte* const scratch = part.scratch;
+    Summation summation{&kernels_, block, part.sums, reinterpret_cast<double*>(scratch + totals_)};
     // Rubbish in the spare lanes could be subnormal, and slow.
     if (block.ragged) std::memset(scratch + gradients_, 0, longest_chain * block.line_bytes);
     const std::byte* const dy =
@@ -116,9 +76,8 @@ class WeightsGradient final : public Pass {
       };
       add_tile(window, tile, gradients, slab.count, summation, reinterpret_cast<Index*>(scratch + tables_),
                add);
-      if (sums_bias(panel)) add_bias(tile, gradients, bias_offset(panel), summation, add);
+      if (part.bias) add_bias(tile, gradients, *part.bias, summation, add);
     }
-    if (parts_ == 1) write(call, panel, summation.sums);
   }
 
   Gradients gradients_of(const std::byte* dy, const Box& tile, const Block& block, std::byte* buffer) const {
@@ -208,35 +167,15 @@ class WeightsGradient final : public Pass {
         &offset);
   }
 
-  void join_parts(const plugin::Execution& call, Index panel, std::byte* scratch) const {
-    const Index bytes = bias_offset(panel) + (sums_bias(panel) ? panels_.block_of(panel).line_bytes : 0);
-    for (Index part = 0; part < parts_; ++part)
-      kernels_.fold(sums_of(call, part, panel), reinterpret_cast<double*>(scratch + totals_), bytes,
-                    part == 0);
-    write(call, panel, sums_of(call, parts_ - 1, panel));
-  }
-
-  void write(const plugin::Execution& call, Index panel, const std::byte* sums) const {
-    panels_.unpack(panel, sums, call.data(task_.operands.weights));
-    const auto& dbias = task_.operands.bias;
-    if (!dbias || !sums_bias(panel)) return;
-    const Range outputs = panels_.block_of(panel).outputs;
-    const Index stride = byte_stride(*dbias, 0);
-    kernels_.narrow(sums + bias_offset(panel), call.data(*dbias) + outputs.first * stride, {1, 0, 0},
-                    {outputs.count, kernels_.sum_bytes, stride});
-  }
-
   const Task& task_;
   const Correlation& problem_;
   const Kernels& kernels_;
   Panels panels_;
   Tiles tiles_;  // each is one chain
   Window window_;
-  Index parts_;
-  Index threads_;
-  Index sums_bytes_;
   Partition scratch_;  // of a thread, and then the offsets into it
-  Index tables_, sums_, totals_, gradients_, stage_;
+  Index tables_, totals_, gradients_, stage_;
+  GradientParts parts_;
 };
 
 }  // namespace

@@ -3,7 +3,8 @@ if(NOT TARGET backplane-openmp OR NOT TARGET backplane-reference)
 endif()
 
 backplane_add_test(openmp_tests
-  backend_test.cpp conv_case.cpp conv_plan_test.cpp conv_test.cpp heat_case.cpp heat_test.cpp)
+  backend_test.cpp conv_case.cpp conv_plan_test.cpp conv_test.cpp heat_case.cpp heat_test.cpp
+  winograd_test.cpp)
 target_link_libraries(openmp_tests PRIVATE Backplane::backplane)
 add_dependencies(openmp_tests backplane-openmp backplane-reference)
 

@@ -69,7 +69,7 @@ TEST_P(OpenmpConv, IsExactOnIntegersInAnyGeometryLayoutAndType) {
 
 TEST_P(OpenmpConv, IsExactInEveryShapeOfRegisterTile) {
   for (std::int64_t rows = 1; rows <= 11; ++rows) {
-    for (const std::int64_t filters : {4, 8, 16, 17, 48, 64, 80}) {
+    for (const std::int64_t filters : {4, 8, 16, 17, 32, 48, 64, 80}) {
       expect_exact({.x = {1, 6, rows}, .w = {filters, 6, 1}, .bias = true, .residual = true});
       expect_exact({.x = {1, filters, rows + 1}, .w = {filters, 1, 2}, .options = {.groups = filters}});
     }
@@ -196,11 +196,7 @@ TEST_P(OpenmpConv, NeverMultipliesThePadding) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, OpenmpConv, testing::ValuesIn(instruction_sets), [](const auto& test) {
-  std::string name = test.param;
-  std::erase(name, '-');
-  return name;
-});
+INSTANTIATE_TEST_SUITE_P(Each, OpenmpConv, testing::ValuesIn(instruction_sets), name_of_set);
 
 }  // namespace
 }  // namespace backplane::tests

@@ -13,6 +13,13 @@ inline const std::array<std::string, 1> instruction_sets{"NEON"};
 inline const std::array<std::string, 4> instruction_sets{"AVX-512", "AVX2", "SSE4", "portable"};
 #endif
 
+/// For the name of a test.
+inline constexpr auto name_of_set = [](const auto& test) {
+  std::string name = test.param;
+  std::erase(name, '-');
+  return name;
+};
+
 /// The least that the plugin accepts, which cuts even a small problem into tiles along every axis.
 inline constexpr std::int64_t tiny_cache = 16 << 10;
 inline constexpr std::int64_t roomy_cache = 1 << 20;
