@@ -1,11 +1,20 @@
 #include "graph/rewrite.hpp"
 
 #include <backplane/profiler.hpp>
+#include <tuple>
 #include <utility>
 
 #include "graph/analysis.hpp"
 
 namespace backplane::detail {
+namespace {
+
+auto fields_of(const PoolOptions& options) {
+  const auto& [pooling, window, stride, padding, high_padding, dilation, ceil, count_padding] = options;
+  return std::tie(pooling, window, stride, padding, high_padding, dilation, ceil, count_padding);
+}
+
+}  // namespace
 
 class Rewriter {
  public:
@@ -45,12 +54,34 @@ class Rewriter {
   [[nodiscard]] Value copy_of(Value value) const { return copies_[value.node]; }
 
   Value translate(Value value) {
+    if (const std::optional<Value> gradient = mask_before_spreading(source_[value])) return *gradient;
     std::optional<Linear> linear = fold(value);
     if (!linear) linear = begin_linear(value);
     if (linear) return emit(linears_[value] = std::move(*linear));
     Node node = source_[value];
+    if (is<nodes::Pool>(node)) pools_[node.inputs[0]] = value;
     for (Value& input : node.inputs) input = copy_of(input);
     return graph_.add(std::move(node));
+  }
+
+  // A max pool gives its gradient only to inputs that equal their output. So the mask of a ReLU before it can
+  // be taken from the outputs, which are fewer.
+  std::optional<Value> mask_before_spreading(const Node& node) {
+    if (!applies(node, Function::relu_gradient) || uses_[node.inputs[0].node] != 1) return std::nullopt;
+    const Node& spreading = source_[node.inputs[0]];
+    const auto* gradient = std::get_if<nodes::PoolGradient>(&spreading.what);
+    const auto pool = pools_.find(node.inputs[1]);
+    if (!gradient || gradient->options.pooling != Pooling::max || spreading.inputs[0] != node.inputs[1] ||
+        std::get<nodes::Elementwise>(node.what).options.activation != Activation::none ||
+        pool == pools_.end() ||
+        fields_of(std::get<nodes::Pool>(source_[pool->second].what).options) != fields_of(gradient->options))
+      return std::nullopt;
+    graph_.name_layer(spreading.name);
+    const Value dy =
+        graph_.apply(Function::relu_gradient, {copy_of(spreading.inputs[1]), copy_of(pool->second)});
+    const Value dx = graph_.pool_gradient(copy_of(node.inputs[1]), dy, gradient->options);
+    provenance_.layers[dx.node] = {spreading.name, node.name};
+    return dx;
   }
 
   [[nodiscard]] bool constant_per_channel(Value operand, const Node& head) const {
@@ -158,6 +189,7 @@ class Rewriter {
   std::vector<bool> channels_last_;
   std::vector<Value> copies_;
   std::map<Value, Linear> linears_;
+  std::map<Value, Value> pools_;  // by their input
   Graph graph_;
   Provenance provenance_;
 };

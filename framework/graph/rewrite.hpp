@@ -20,8 +20,9 @@ struct Rewritten {
 };
 
 /// Folds scales and shifts into the constant weights of the conv, matmul or multiply_add before them, and
-/// reorders constant weights to suit the channels-last activations that are flattened for them. It only adds
-/// constant nodes, and computes none. The inputs, variables, outputs and updates keep their order.
+/// reorders constant weights to suit the channels-last activations that are flattened for them. It moves a
+/// ReLU's gradient ahead of a max pool's. It computes nothing. The inputs, variables, outputs and updates
+/// keep their order.
 Rewritten rewrite(const Graph& graph);
 
 }  // namespace backplane::detail

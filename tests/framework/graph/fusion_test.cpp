@@ -125,6 +125,37 @@ TEST(Fusion, DropsDeadNodesAndFoldsConstantsThatTheDeviceDeclines) {
   EXPECT_EQ(entries_of(net, open_picky(), {Mode::eager}), "root, scale");
 }
 
+// The gradient at x of the pooled relu(x), with ties and windows of only zeros.
+std::string pooled_gradient(const PoolOptions& options, bool pooled_twice = false) {
+  Net net;
+  const Value x = net.in({2, 3, 7, 6}, -3, 2);
+  const Value positive = net("relu").relu(x);
+  const Value pooled = net("pool").pool(positive, options);
+  Value loss = net("loss").total(net.times(pooled, net.in(net.shape(pooled))));
+  if (pooled_twice) loss = net.plus(loss, net.total(net.pool(positive, {.window = {3, 3}})));
+  net.output("loss", loss);
+  net.output("dx", gradients(net, loss, {&x, 1})[0]);
+  return entries_of(net, open_picky());
+}
+
+TEST(Fusion, MasksAMaxPoolsGradientBeforeSpreadingIt) {
+  constexpr const char* joined = "pool gradient+relu gradient";
+  EXPECT_CONTAINS(pooled_gradient({.window = {2, 2}, .stride = {2, 2}}), joined);
+  EXPECT_CONTAINS(pooled_gradient({.window = {3, 2}, .padding = {1, 1}, .dilation = {1, 2}}), joined);
+  EXPECT_LACKS(pooled_gradient({.pooling = Pooling::average, .window = {2, 2}}), joined);
+  EXPECT_LACKS(pooled_gradient({.window = {2, 2}}, true), joined);
+}
+
+TEST(Fusion, TakesNoMaskFromAPoolWithOtherWindows) {
+  Net net;
+  const Value x = net.in({1, 2, 6, 6}, -3, 1);
+  const Value pooled = net.pool(x, {.window = {2, 2}, .stride = {2, 2}});
+  net.output("y", pooled);
+  const Value spread = net.pool_gradient(x, net.in(net.shape(pooled)), {.window = {4, 4}});
+  net.output("dx", net("mask").apply(Function::relu_gradient, {spread, x}));
+  EXPECT_LACKS(entries_of(net, open_picky()), "+mask");
+}
+
 int copies_in_a_run(const Net& net, const std::string& declines = "") {
   const Device device = open_picky(declines);
   Runner runner(net, device);
