@@ -7,12 +7,14 @@ include(GoogleTest)
 
 # backplane_add_test(NAME SOURCE...) builds a GoogleTest program and registers each of its tests.
 function(backplane_add_test name)
-  add_executable(${name} ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" PROPERTIES)
+  add_executable(${name} ${test_UNPARSED_ARGUMENTS})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main)
   # What is tested is in the libraries, and GoogleTest's macros take long to optimize.
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    PROPERTIES ${test_PROPERTIES})
 endfunction()
 
 add_subdirectory(mocks)

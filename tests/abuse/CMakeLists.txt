@@ -33,7 +33,8 @@ backplane_add_test(thread_tests threads_test.cpp)
 target_link_libraries(thread_tests PRIVATE abuse_support Backplane::backplane)
 add_dependencies(thread_tests backplane-queued)
 
-backplane_add_test(endurance_tests endurance_test.cpp)
+# glibc counts the free blocks that a thread caches as in use, and that cache fills as slowly as a leak would.
+backplane_add_test(endurance_tests endurance_test.cpp PROPERTIES ENVIRONMENT GLIBC_TUNABLES=glibc.malloc.tcache_count=0)
 target_link_libraries(endurance_tests PRIVATE test_support)
 
 # A sanitizer needs far more address space than any cap, and would only make the kills slow.
