@@ -28,6 +28,7 @@ add_executable(backplane_cli
   result_tables.cpp
   run_options.cpp
   sweep.cpp
+  spinning.cpp
   table.cpp
   train.cpp
   workloads.cpp)

@@ -10,6 +10,7 @@
 #include "destination.hpp"
 #include "infer.hpp"
 #include "ranks.hpp"
+#include "spinning.hpp"
 #include "train.hpp"
 #include "workloads.hpp"
 
@@ -41,13 +42,6 @@ void handle_signals() {
   // These become errors of the write that caused them, which leaves the other files whole.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-}
-
-// By default GCC's OpenMP spins for milliseconds at a barrier. Where the thread that it waits for has
-// lost its core, to the frame writer or to another program, a run becomes ten times slower. The
-// runtime reads this when a plugin loads it, so every backend gets the same.
-void shorten_spinning() {
-  if (std::getenv("OMP_WAIT_POLICY") == nullptr) setenv("GOMP_SPINCOUNT", "10000", 0);
 }
 
 ExitStatus run(int count, const char* const* words, heat::Team& team) {

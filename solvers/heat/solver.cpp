@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <backplane/adoption.hpp>
 #include <backplane/error.hpp>
 #include <backplane/heat/solver.hpp>
 
@@ -17,9 +18,13 @@ std::unique_ptr<Stepper> step_core(const Model& model, const Device& device) {
   return make_stepper(model, device, model.core());
 }
 
-void download(const Stepper& stepper, Tensor Holding::* which, Array& field) {
-  for (const Holding& holding : stepper.holdings())
-    part(holding.*which, holding.to_read, holding.box.from).download(part(field.view(), holding.to_read));
+void download(const Stepper& stepper, Tensor Holding::* which, const std::vector<Box>& boxes, Array& field) {
+  for (const Holding& holding : stepper.holdings()) {
+    for (const Box& wanted : boxes) {
+      if (const Box box = intersection(wanted, holding.to_read); !is_empty(box))
+        part(holding.*which, box, holding.box.from).download(part(field.view(), box));
+    }
+  }
 }
 
 }  // namespace
@@ -111,11 +116,14 @@ void Solver::read(Array& field) const {
     auto values = restored_shell_.begin();
     for (const Box& face : shell_faces(model_)) copy((values++)->view(), part(field.view(), face));
   } else if (model_.has_shell()) {
-    download(*stepper_, &Holding::previous, field);
+    // A face is spread over the whole grid, and only host memory gives it up without the rest.
+    const bool in_place = memory_space(device()) == MemorySpace{};
+    download(*stepper_, &Holding::previous, in_place ? core_faces(model_) : std::vector{model_.core()},
+             field);
     step_shell(model_, field);
     apply_events(events_at(model_, step_), field);
   }
-  download(*stepper_, &Holding::current, field);
+  download(*stepper_, &Holding::current, {Box{.to = model_.problem().size}}, field);
 }
 
 Array Solver::field() const {

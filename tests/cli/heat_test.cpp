@@ -68,7 +68,7 @@ TEST_F(HeatCommand, RefusesBadInputWithOneMessageAndLeavesEveryFile) {
   expect_bad_input(good + " --backend opnmp", "unknown backend 'opnmp'; the known ones are ");
   expect_bad_input(good, "unknown backend 'x'", "export BACKPLANE_BACKEND=x");
   expect_bad_input(good + " --backend not_elf", "invalid ELF header", with_mocks());
-  expect_bad_input(good + " --final p.toml", "p.toml is an input");
+  expect_bad_input(good + " --final p.toml", "p.toml has the name of a problem");
   expect_bad_input("heat p.toml --json frames.npy", "two outputs");
   expect_bad_input("heat p.toml --json no/result.json", "cannot write no/result.json");
   expect_bad_input("heat absent.toml", "cannot read absent.toml");

@@ -90,8 +90,8 @@ void Files::require_own_series(const Checkpoint& checkpoint) const {
       throw InvalidInput(fmt::format("{} was written by another run", path_of(*kind).string()));
     } catch (const InvalidInput& error) {
       throw InvalidInput(
-          fmt::format("cannot add to the earlier output: {}. Restore it, or resume without output.{}",
-                      error.what(), kind->key));
+          fmt::format("cannot add to the earlier output: {}. Restore it, or resume without output.{}{}",
+                      error.what(), kind->key, kind->whole_fields ? ", as --no-frames does" : ""));
     }
   }
 }

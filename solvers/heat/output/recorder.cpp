@@ -1,6 +1,8 @@
 #include "heat/output/recorder.hpp"
 
 #include <algorithm>
+#include <backplane/machine.hpp>
+#include <utility>
 
 #include "heat/health.hpp"
 
@@ -20,6 +22,7 @@ Recorder::Recorder(Domain domain, std::vector<std::unique_ptr<Series>> series, s
     : domain_(std::move(domain)),
       series_(std::move(series)),
       frames_(frames),
+      cores_(this_machine().logical_cores),
       spare_(buffer_count(domain_.window())) {
   publish();
   if (domain_.team().alone()) writer_ = std::thread([this] { work(); });
@@ -39,7 +42,9 @@ Recorder::~Recorder() {
 }
 
 void Recorder::record(const Solver& solver) {
+  const Clock::time_point begin = Clock::now();
   std::unique_lock lock(mutex_);
+  if (std::exchange(holding_, false)) changed_.notify_all();
   changed_.wait(lock, [&] { return !spare_.empty() || failure_; });
   if (failure_) std::rethrow_exception(failure_);
   State state{solver.step(), std::move(spare_.back())};
@@ -54,12 +59,25 @@ void Recorder::record(const Solver& solver) {
   }
 
   lock.lock();
+  if (takes_turns(solver.device(), begin)) {
+    // Writing is a copy, like reading. A writer that takes far longer waits for the disk, and needs no core.
+    constexpr int patience = 4;
+    holding_ = changed_.wait_for(lock, patience * (Clock::now() - begin), [&] { return queue_.empty(); });
+  }
   queue_.push_back(std::move(state));
-  changed_.notify_all();
+  if (!holding_) changed_.notify_all();
+  recorded_at_ = Clock::now();
+}
+
+bool Recorder::takes_turns(const Device& device, Clock::time_point now) const {
+  constexpr std::chrono::milliseconds few_time_slices{10};  // over more, the system shares the cores well
+  return device.info().kind == DeviceKind::cpu && device.threads() >= cores_ && cores_ > 1 &&
+         buffer_count(domain_.window()) > 1 && now - recorded_at_ < few_time_slices;
 }
 
 void Recorder::flush() {
   std::unique_lock lock(mutex_);
+  if (std::exchange(holding_, false)) changed_.notify_all();
   changed_.wait(lock, [&] { return queue_.empty() || failure_; });
   if (failure_) std::rethrow_exception(failure_);
   // The buffers go, so that the caller can read the field without holding it twice.
@@ -85,7 +103,7 @@ void Recorder::write(const State& state) {
 void Recorder::work() {
   std::unique_lock lock(mutex_);
   while (true) {
-    changed_.wait(lock, [&] { return !queue_.empty() || closing_; });
+    changed_.wait(lock, [&] { return (!queue_.empty() && !holding_) || closing_; });
     if (queue_.empty()) return;
     State& state = queue_.front();
     lock.unlock();

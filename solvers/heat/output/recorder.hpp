@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <backplane/heat/solver.hpp>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <exception>
@@ -16,6 +17,9 @@ namespace backplane::heat {
 
 /// Writes frames on a thread of its own while the solver goes on, through a few reused buffers.
 /// After a write fails it writes no more, and its members throw that failure.
+///
+/// A writer that takes a core from the solver's threads holds all of them up. So where no core is spare and
+/// frames come quickly, it writes each frame while the next is read, when those threads have nothing to do.
 ///
 /// Several ranks write each frame together and at once, because one thread makes their collective calls.
 class Recorder {
@@ -38,6 +42,9 @@ class Recorder {
   [[nodiscard]] std::int64_t frames() const { return frames_; }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  [[nodiscard]] bool takes_turns(const Device& device, Clock::time_point now) const;
   void work();
   void write(const State& state);
   void publish();
@@ -46,12 +53,15 @@ class Recorder {
   std::vector<std::unique_ptr<Series>> series_;
   std::atomic<std::int64_t> frames_;
   Pace publishing_{Seconds(1), 20};
+  int cores_;
+  Clock::time_point recorded_at_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Array> spare_;
   std::deque<State> queue_;  // its front is being written
   std::exception_ptr failure_;
+  bool holding_ = false;  // the queue, until the next frame is read
   bool closing_ = false;
   std::thread writer_;
 };

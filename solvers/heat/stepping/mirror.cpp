@@ -103,18 +103,22 @@ void step_faces(const Model& model, const Terms& terms, std::span<T> field) {
   }
 }
 
-}  // namespace
-
-std::vector<Box> shell_faces(const Model& model) {
-  const Box whole{.to = model.problem().size};
+// The outermost layers of `box`, on the axes that have a shell.
+std::vector<Box> faces_of(const Model& model, const Box& box) {
   std::vector<Box> faces;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (model.core().from[axis] == 0) continue;
-    faces.emplace_back(whole).to[axis] = 1;
-    faces.emplace_back(whole).from[axis] = whole.to[axis] - 1;
+    faces.emplace_back(box).to[axis] = box.from[axis] + 1;
+    faces.emplace_back(box).from[axis] = box.to[axis] - 1;
   }
   return faces;
 }
+
+}  // namespace
+
+std::vector<Box> shell_faces(const Model& model) { return faces_of(model, {.to = model.problem().size}); }
+
+std::vector<Box> core_faces(const Model& model) { return faces_of(model, model.core()); }
 
 void step_shell(const Model& model, Array& field) {
   with_values(field, [&](auto values) {

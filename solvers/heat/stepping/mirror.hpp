@@ -9,6 +9,8 @@ namespace backplane::heat {
 
 /// The shell's faces, which overlap at the edges.
 std::vector<Box> shell_faces(const Model& model);
+/// Those of the core that lie against them, which are all that step_shell() reads.
+std::vector<Box> core_faces(const Model& model);
 
 /// Gives the shell of `field` the values that it has one step after the core that `field` holds.
 void step_shell(const Model& model, Array& field);
