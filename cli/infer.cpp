@@ -32,6 +32,7 @@ struct InferArguments {
   std::optional<std::int64_t> batch;
   std::vector<std::string> types{"model"};
   std::vector<std::string> modes{"graph"};
+  std::vector<std::string> algorithms{"auto"};
   std::vector<std::string> fallback;
   fs::path output;
   bool check = false;
@@ -49,6 +50,7 @@ std::vector<Arguments> variants_of(const InferArguments& infer, std::uint64_t se
   std::vector<Arguments> rows{common};
   multiply(rows, "type", infer.types, {"model", "f32", "f16", "bf16", "f64"});
   multiply(rows, "mode", infer.modes, {"eager", "graph"});
+  multiply(rows, "algorithm", infer.algorithms, {});
   return rows;
 }
 
@@ -58,6 +60,7 @@ network::InferenceJob job_of(const Arguments& arguments) {
                             .seed = std::stoull(arguments.at("seed"))};
   for (const auto& [name, value] : arguments) {
     if (name.starts_with("input ")) job.inputs.push_back(value);
+    if (name == "algorithm" && value != "auto") job.algorithm = value;
     if (name.starts_with("fallback ")) job.fallback.push_back(value);
     if (name.starts_with("dim ")) job.dimensions[name.substr(4)] = std::stoll(value);
     if (name == "batch") job.batch = std::stoll(value);
@@ -105,7 +108,7 @@ std::string write_outputs(const std::vector<Array>& outputs, const std::vector<f
 ExitStatus run_infer(const InferArguments& infer, const RunArguments& run) {
   const std::vector<Arguments> variants = variants_of(infer, run.seed);
   if (variants.size() > 1)
-    throw InvalidInput("infer takes one mode and one type; `compare infer` takes lists");
+    throw InvalidInput("infer takes one mode, one type and one algorithm; `compare infer` takes lists");
   if (run.cache == Cache::cold) throw InvalidInput("--cache cold: a network cannot rotate its buffers");
   network::InferenceJob job = job_of(variants.front());
   if (run.profile) job.timed_runs = profiled_runs;
@@ -172,6 +175,7 @@ void add_model(const Command& command, InferArguments& infer) {
                 [&](Text text) { infer.batch = parse_count("--batch", text, 1); });
   command.list("--type", infer.types, "f32, f16, bf16 or f64, in place of the model's own");
   command.list("--mode", infer.modes, "graph (default) or eager");
+  command.list("--algorithm", infer.algorithms, "auto (default), or one for the convolutions that offer it");
   command.list("--fallback", infer.fallback, "Backends for the nodes that the chosen one declines");
 }
 

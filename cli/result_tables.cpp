@@ -17,7 +17,7 @@ constexpr Table::Align left = Table::Align::left;
 std::string heading(std::span<const Result> rows) {
   std::set<std::string> devices;
   for (const Result& row : rows) {
-    if (row.measurement) devices.insert(row.device);
+    if (row.measurement && !row.device.empty()) devices.insert(row.device);
   }
   const std::string where = devices.empty() ? "" : fmt::format(", on {}", fmt::join(devices, " and "));
   const int threads = rows.front().threads;
@@ -50,7 +50,8 @@ std::string cost_table(std::span<const Result> rows) {
   Table table(columns);
   for (const Result& row : rows) {
     if (!row.measurement) {
-      table.add({row_label(row, rows), fmt::format("{}: {}", to_string(row.status), row.reason)});
+      table.add({row_label(row, rows),
+                 fmt::format("{}: {}", to_string(row.status), row.reason.empty() ? "no times" : row.reason)});
       continue;
     }
     const Measurement& m = *row.measurement;

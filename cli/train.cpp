@@ -27,6 +27,7 @@ struct TrainArguments {
   Arguments job;  // as typed, and checked
   std::vector<std::string> modes{"graph"};
   std::vector<std::string> optimizers{"adam"};
+  std::vector<std::string> algorithms{"auto"};
   std::vector<std::string> fallback;
   std::map<std::int64_t, std::string> switches;
   fs::path save;
@@ -40,6 +41,7 @@ std::vector<Arguments> variants_of(const TrainArguments& train, std::uint64_t se
     rows[0][fmt::format("fallback {:09}", i)] = train.fallback[i];
   multiply(rows, "optimizer", train.optimizers, {"adam", "sgd"});
   multiply(rows, "mode", train.modes, {"eager", "graph"});
+  multiply(rows, "algorithm", train.algorithms, {});
   return rows;
 }
 
@@ -60,6 +62,7 @@ network::TrainingJob job_of(const Arguments& arguments) {
     if (name == "momentum") options.optimizer.momentum = parse_real("--momentum", value);
     if (name == "mode") options.mode = value == "eager" ? Mode::eager : Mode::graph;
     if (name == "seed") options.seed = std::stoull(value);
+    if (name == "algorithm" && value != "auto") options.algorithm = value;
     if (name.starts_with("fallback ")) options.fallback.push_back(value);
   }
   return job;
@@ -101,7 +104,7 @@ std::string epoch_line(const network::Epoch& epoch, std::int64_t epochs) {
 ExitStatus run_train(const TrainArguments& train, const RunArguments& run) {
   const std::vector<Arguments> variants = variants_of(train, run.seed);
   if (variants.size() > 1)
-    throw InvalidInput("train takes one mode and one optimizer; `compare train` takes lists");
+    throw InvalidInput("train takes one mode, one optimizer and one algorithm; `compare train` takes lists");
   const network::TrainingJob job = job_of(variants.front());
   network::Training training(job);
   std::vector<fs::path> files = files_of(training, job);
@@ -183,6 +186,7 @@ void add_job(const Command& command, TrainArguments& train) {
   add("momentum", "M", "Default 0.9");
   command.list("--optimizer", train.optimizers, "adam (default) or sgd");
   command.list("--mode", train.modes, "graph (default) or eager");
+  command.list("--algorithm", train.algorithms, "auto (default), or one for the convolutions that offer it");
   command.list("--fallback", train.fallback, "Backends for the nodes that the chosen one declines");
 }
 

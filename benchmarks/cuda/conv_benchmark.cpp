@@ -105,7 +105,7 @@ bool on_the_thin_layer(const Device& device, Type accumulate) {
   Layer layer = convolution::parse_descriptor(convolution::thin_descriptor);
   layer.options.accumulate = accumulate;
   const auto [ours, theirs] = race(device, layer, Engines::all);
-  return meets("speed over cuDNN's best engine", ratio(theirs, ours), 1.5);
+  return meets("speed over cuDNN's best engine", ratio(theirs, ours), 1.6);
 }
 
 bool on_a_list(const Device& device, std::vector<Layer> layers) {

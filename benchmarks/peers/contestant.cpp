@@ -1,5 +1,5 @@
 // Backplane's side of a race, and the plain OpenMP loop's. race.py starts it and defines the exchange:
-//   contestant heat|conv|infer|train BACKEND FOLDER TYPE ANSWER
+//   contestant heat|conv|infer|train BACKEND FOLDER TYPE ANSWER [ALGORITHM]
 //   contestant heat plain FOLDER TYPE ANSWER
 // FOLDER has the files of a task of tasks.py. OMP_NUM_THREADS sets the threads.
 #include <backplane/backplane.hpp>
@@ -24,6 +24,7 @@ constexpr std::int64_t checked_training_steps = 3;
 struct Task {
   std::filesystem::path folder;
   Type type;
+  std::string algorithm;  ///< for a network
 
   [[nodiscard]] Array read(const char* file) const { return formats::read_npy(folder / file); }
 };
@@ -67,7 +68,8 @@ Entry thin_convolution(const Task& task, const Device& device) {
 
 Entry inference(const Task& task, const Device& device) {
   const auto runner = std::make_shared<Runner>(
-      network::Model::read(task.folder / "model.onnx").specialize({.type = task.type}), device);
+      network::Model::read(task.folder / "model.onnx").specialize({.type = task.type}), device,
+      RunnerOptions{.algorithm = task.algorithm});
   const auto request = [runner, input = task.read("input.npy")] {
     return runner->run(std::array{input.view()});
   };
@@ -82,7 +84,7 @@ Entry training(const Task& task, const Device& device) {
       network::Model::read(task.folder / "model.onnx"),
       std::make_shared<network::Dataset>(
           network::Dataset{.training = {task.read("input.npy"), task.read("labels.npy")}}),
-      network::TrainingOptions{});
+      network::TrainingOptions{.algorithm = task.algorithm});
   trainer->move_to(device);
   Array losses(Type::f64, {checked_training_steps});
   for (double& loss : losses.values<double>()) {
@@ -126,9 +128,10 @@ void serve(const std::string& work, const std::string& backend, const Task& task
 
 int main(int count, char** words) try {
   namespace bp = backplane;
-  if (count != 6) throw bp::InvalidInput("usage: contestant WORK BACKEND FOLDER f32|f16 ANSWER");
+  if (count != 6 && count != 7)
+    throw bp::InvalidInput("usage: contestant WORK BACKEND FOLDER f32|f16 ANSWER [ALGORITHM]");
   const bp::Type type = std::string_view(words[4]) == "f16" ? bp::Type::f16 : bp::Type::f32;
-  bp::benchmarks::serve(words[1], words[2], {words[3], type}, words[5]);
+  bp::benchmarks::serve(words[1], words[2], {words[3], type, count == 7 ? words[6] : ""}, words[5]);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -70,6 +70,7 @@ class Entrant:
     cuda: bool = False
     threads: int | None = None
     element: str = field(default="f32", kw_only=True)
+    algorithm: str = field(default="", kw_only=True)
 
     def start(self, settings: Settings, answer: Path, stack: ExitStack) -> Side:
         program: list[str | Path] = [settings.programs / "contestant", self.work.kind, self.name]
@@ -84,6 +85,8 @@ class Entrant:
             granule = GRAPH_STEPS if self.cuda else FUSED_STEPS if self.name == "openmp" else HEAT_GRANULE
         answer.unlink(missing_ok=True)
         command = [*program, self.work.folder(settings.scratch), self.element, answer]
+        if self.algorithm:
+            command.append(self.algorithm)
         return stack.enter_context(process(command, self.threads or settings.threads, granule))
 
 
@@ -117,6 +120,12 @@ def against(work: Work, targets: dict[str, float | None], cuda: bool, element: s
         yield Row(
             name, title, (PEERS | BASELINES)[peer], partial(duel, ours, replace(ours, name=peer)), target
         )
+
+
+def by_winograd(work: Work, peer: str, target: float) -> Row:
+    measure = partial(duel, Entrant(work, "openmp", algorithm="winograd"), Entrant(work, peer))
+    title = f"{work.title}, `--algorithm winograd`"
+    return Row(f"{work.name}/winograd/{peer}", title, PEERS[peer], measure, target)
 
 
 def heat_command(settings: Settings, backend: str, *options: str) -> Callable[[], object]:
@@ -177,9 +186,11 @@ def cpu_rows(settings: Settings) -> Iterator[Row]:
         yield Row(f"odd/{odd.name}", odd.title, f"{cube.title}, by cells a second", measure, 0.8)
     yield Row("frames", "Two stimuli with frames", "The slower of solving and writing 1 GB", frames, 1 / 1.2)
     yield from against(tasks.thin_convolution(), {"cpu": 1.3, "torch": None}, cuda=False)
-    for network in (tasks.resnet_50(), tasks.mnist_8(settings.mnist_8)):
-        yield from against(network, {"onnxruntime": 1.1, "torch": None}, cuda=False)
+    yield from against(tasks.resnet_50(), {"onnxruntime": 1.1, "torch": None}, cuda=False)
+    yield by_winograd(tasks.resnet_50(), "onnxruntime", 1.1)
+    yield from against(tasks.mnist_8(settings.mnist_8), {"onnxruntime": 1.1, "torch": None}, cuda=False)
     yield from against(tasks.training(), {"torch": 2.5}, cuda=False)
+    yield by_winograd(tasks.training(), "torch", 2.5)
     yield Row("start", "Process start to first result", "", partial(start, "openmp"), excess=0.020)
 
 

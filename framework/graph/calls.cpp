@@ -35,8 +35,8 @@ Layout as_matrices(const Layout& layout) {
 
 class Describer {
  public:
-  Describer(const Known& known, const Group& group)
-      : known_(known), group_(group), node_(known.graph[group.head]) {
+  Describer(const Known& known, const Group& group, const std::string& algorithm)
+      : known_(known), group_(group), algorithm_(algorithm), node_(known.graph[group.head]) {
     for (const Value input : node_.inputs) call_.inputs.push_back({view(input), view(input).layout});
     call_.outputs = {{.layout = Layout::dense(node_.type, node_.shape)}};
   }
@@ -50,6 +50,10 @@ class Describer {
   [[nodiscard]] const View& view(Value value) const { return known_.views[value.node]; }
   [[nodiscard]] Activation activation() const { return group_.relu ? Activation::relu : Activation::none; }
   Layout& result() { return call_.outputs[0].layout; }
+
+  void choose_algorithm(ConvOptions& options) const {
+    if (options.tuning.algorithm.empty()) options.tuning.algorithm = algorithm_;
+  }
 
   void all_channels_last() {
     for (Call::Input& input : call_.inputs) input.layout = channels_last(input.layout);
@@ -145,6 +149,7 @@ class Describer {
   }
 
   void fill(nodes::Conv what) {
+    choose_algorithm(what.options);
     all_channels_last();
     add_bias_and_residual();
     if (group_.relu) what.options.activation = Activation::relu;
@@ -153,7 +158,8 @@ class Describer {
     };
   }
 
-  void fill(const nodes::ConvDataGradient& what) {
+  void fill(nodes::ConvDataGradient what) {
+    choose_algorithm(what.options);
     all_channels_last();
     call_.packs = true;
     call_.describe = [what](Operands& operands) {
@@ -161,7 +167,8 @@ class Describer {
     };
   }
 
-  void fill(const nodes::ConvWeightsGradient& what) {
+  void fill(nodes::ConvWeightsGradient what) {
+    choose_algorithm(what.options);
     all_channels_last();
     if (group_.dbias) call_.outputs.push_back({.layout = Layout::dense(node_.type, {node_.shape[0]})});
     call_.describe = [what](Operands& operands) {
@@ -187,6 +194,7 @@ class Describer {
 
   const Known& known_;
   const Group& group_;
+  const std::string& algorithm_;
   const Node& node_;
   Call call_;
 };
@@ -208,7 +216,9 @@ Layout result_layout(const Known& known, Value value, const Dims& shape) {
   return packed_like(known.views[leader.node].layout, node.type, shape);
 }
 
-Call call_for(const Known& known, const Group& group) { return Describer(known, group).describe(); }
+Call call_for(const Known& known, const Group& group, const std::string& algorithm) {
+  return Describer(known, group, algorithm).describe();
+}
 
 Call reshape_call(const Known& known, Value value) {
   const Node& node = known.graph[value];

@@ -74,6 +74,20 @@ void name_entries(const Program& program, std::vector<Entry>& entries) {
   }
 }
 
+// As "winograd in 13 of 53 convolutions", so that a name which nothing took does not pass unseen.
+std::string algorithm_taken(const Program& program) {
+  std::int64_t convolutions = 0;
+  std::int64_t taken = 0;
+  for (const Step& step : program.steps) {
+    if (!step.operation.name.starts_with("conv")) continue;
+    ++convolutions;
+    const auto named = step.operation.attributes.find("algorithm");
+    if (named != step.operation.attributes.end() && std::get<std::string>(named->second) == program.algorithm)
+      ++taken;
+  }
+  return fmt::format("{} in {} of {}", program.algorithm, taken, format_count(convolutions, "convolution"));
+}
+
 }  // namespace
 
 std::vector<Entry> list_entries(const Executable& executable) {
@@ -100,6 +114,7 @@ Properties summarize(const Executable& executable) {
   std::string& text = summary["implementation"] = format_count(std::ssize(steps), "operation");
   const auto most = std::ranges::max_element(shares, {}, [](const auto& share) { return share.second; });
   if (most != shares.end() && most->second > 0 && !most->first.empty()) text += ", chiefly " + most->first;
+  if (!executable.program().algorithm.empty()) text += "; " + algorithm_taken(executable.program());
   return summary;
 }
 

@@ -136,6 +136,11 @@ class Lowering {
   Support compute(int device, const Group& group) {
     Call call = call_for(known_, group);
     if (Support support = placement_.settle(device, call); !support) return support;
+    if (!program_.algorithm.empty() &&
+        is<nodes::Conv, nodes::ConvDataGradient, nodes::ConvWeightsGradient>(graph_[group.head])) {
+      Call preferred = call_for(known_, group, program_.algorithm);
+      if (placement_.settle(device, preferred)) call = std::move(preferred);
+    }
     const Value last = group.members.back();
     for (View& output : call.outputs) output = allocate(last, device, output.layout);
     const Value main = group.dbias ? group.head : last;
@@ -207,7 +212,7 @@ class Lowering {
 }  // namespace
 
 Lowered lower(const Graph& graph, const Device& device, const RunnerOptions& options) {
-  Lowered lowered{{.devices = {device}}};
+  Lowered lowered{{.devices = {device}, .algorithm = options.algorithm}};
   Program& program = lowered.program;
   program.devices.insert(program.devices.end(), options.fallback.begin(), options.fallback.end());
   const Rewritten rewritten = options.mode == Mode::graph ? rewrite(graph) : Rewritten();

@@ -59,6 +59,7 @@ class Model:
         mode: "graph" folds, fuses and plans its memory once; "eager" dispatches operation by operation.
         dtype: A floating-point type to compute in, in place of the model's. Inputs and outputs keep theirs.
         fallback: Devices for the nodes that `device` declines, in order of preference.
+        algorithm: For the convolutions that offer it, such as "winograd" on openmp. The rest run as usual.
 
     Attributes:
         inputs: In order.
@@ -73,7 +74,9 @@ class Model:
         mode: Mode = "graph",
         dtype: DTypeLike | None = None,
         fallback: DeviceLike | Iterable[DeviceLike] = (),
+        algorithm: str | None = None,
     ) -> None:
+        self._algorithm = algorithm or ""
         self._eager = choice("mode", mode, "graph", "eager") == 1
         self._type = None if dtype is None else short_name(dtype)
         if isinstance(source, bytes):
@@ -127,7 +130,9 @@ class Model:
             if len(self._runners) == _MOST_RUNNERS:
                 del self._runners[next(iter(self._runners))]
             handles = [each._handle for each in (self._device, *self._fallback)]
-            runner = _native.Runner.make(self._model, arrays, handles, self._eager, self._type)
+            runner = _native.Runner.make(
+                self._model, arrays, handles, self._eager, self._type, self._algorithm
+            )
         self._runners[key] = runner
         return runner
 
@@ -166,6 +171,7 @@ class Inference(Measurable):
     mode: Mode = "graph"
     dtype: DTypeLike | None = None
     fallback: str | Sequence[str] = ()
+    algorithm: str | None = None
 
     def _workload(self, seed: int) -> _native.Workload:
         return _native.inference_workload(
@@ -176,5 +182,6 @@ class Inference(Measurable):
             type=None if self.dtype is None else short_name(self.dtype),
             eager=choice("mode", self.mode, "graph", "eager") == 1,
             fallback=names(self.fallback),
+            algorithm=self.algorithm or "",
             seed=seed,
         )

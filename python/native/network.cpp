@@ -48,7 +48,7 @@ struct OwnedRunner : Runner {
 // `devices` are the runner's own, and then its fallbacks.
 OwnedRunner make_runner(const Model& model, const std::vector<ForeignArray>& inputs,
                         const std::vector<Device>& devices, bool eager,
-                        const std::optional<std::string>& type) {
+                        const std::optional<std::string>& type, const std::string& algorithm) {
   network::Specialization specialization{.type = type_if_any(type)};
   const std::vector<std::string> deciding = model.deciding_inputs();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -60,7 +60,7 @@ OwnedRunner make_runner(const Model& model, const std::vector<ForeignArray>& inp
   const Device& device = devices.at(0);
   return {model.specialize(specialization),
           device,
-          {eager ? Mode::eager : Mode::graph, {devices.begin() + 1, devices.end()}}};
+          {eager ? Mode::eager : Mode::graph, {devices.begin() + 1, devices.end()}, algorithm}};
 }
 
 // The runner's outputs last only until its next run, so the caller gets copies.
@@ -90,10 +90,16 @@ std::unique_ptr<Workload> inference(const std::filesystem::path& model,
                                     const std::map<std::string, std::int64_t>& dimensions,
                                     std::optional<std::int64_t> batch, const std::optional<std::string>& type,
                                     bool eager, const std::vector<std::string>& fallback,
-                                    std::uint64_t seed) {
-  return std::make_unique<network::Inference>(
-      network::InferenceJob{model, inputs, dimensions, batch, type_if_any(type),
-                            eager ? Mode::eager : Mode::graph, fallback, seed});
+                                    const std::string& algorithm, std::uint64_t seed) {
+  return std::make_unique<network::Inference>(network::InferenceJob{.model = model,
+                                                                    .inputs = inputs,
+                                                                    .dimensions = dimensions,
+                                                                    .batch = batch,
+                                                                    .type = type_if_any(type),
+                                                                    .mode = eager ? Mode::eager : Mode::graph,
+                                                                    .fallback = fallback,
+                                                                    .seed = seed,
+                                                                    .algorithm = algorithm});
 }
 
 }  // namespace
@@ -114,11 +120,11 @@ void bind_networks(nb::module_& module) {
       .def("deciding_inputs", &Model::deciding_inputs);
   nb::class_<OwnedRunner>(module, "Runner")
       .def_static("make", make_runner, "model"_a, "inputs"_a, "devices"_a, "eager"_a, "type"_a.none(),
-                  Released())
+                  "algorithm"_a, Released())
       .def("run", run, "inputs"_a, Released())
       .def("fallbacks", fallbacks_of);
   module.def("inference_workload", inference, "model"_a, "inputs"_a, "dimensions"_a, "batch"_a.none(),
-             "type"_a.none(), "eager"_a, "fallback"_a, "seed"_a, Released());
+             "type"_a.none(), "eager"_a, "fallback"_a, "algorithm"_a, "seed"_a, Released());
 }
 
 }  // namespace backplane::python

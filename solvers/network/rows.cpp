@@ -6,17 +6,19 @@
 
 namespace backplane::network {
 
-RunnerOptions runner_options(Mode mode, const std::vector<std::string>& fallback, const Device& device) {
-  RunnerOptions options{.mode = mode};
+RunnerOptions runner_options(Mode mode, const std::vector<std::string>& fallback,
+                             const std::string& algorithm, const Device& device) {
+  RunnerOptions options{.mode = mode, .algorithm = algorithm};
   for (const std::string& id : fallback) {
     if (id != device.info().id()) options.fallback.push_back(open_device(id, {.threads = device.threads()}));
   }
   return options;
 }
 
-Properties variant_of(Mode mode, const std::vector<std::string>& fallback) {
+Properties variant_of(Mode mode, const std::vector<std::string>& fallback, const std::string& algorithm) {
   Properties variant{{"mode", mode == Mode::eager ? "eager" : "graph"}};
   if (!fallback.empty()) variant["fallback"] = fmt::format("{}", fmt::join(fallback, ","));
+  if (!algorithm.empty()) variant["algorithm"] = algorithm;
   return variant;
 }
 

@@ -109,7 +109,8 @@ Trainer::Trainer(Model model, std::shared_ptr<const Dataset> data, TrainingOptio
 std::int64_t Trainer::steps_per_epoch() const { return (data_->training.count() - 1) / options_.batch + 1; }
 
 Support Trainer::supports(const Device& device) const {
-  return Runner::supports(step_graph_, device, runner_options(options_.mode, options_.fallback, device));
+  return Runner::supports(step_graph_, device,
+                          runner_options(options_.mode, options_.fallback, options_.algorithm, device));
 }
 
 void Trainer::move_to(const Device& device) {
@@ -118,7 +119,8 @@ void Trainer::move_to(const Device& device) {
     collect_loss();
     runner_->move_to(device);
   } else {
-    runner_.emplace(step_graph_, device, runner_options(options_.mode, options_.fallback, device));
+    runner_.emplace(step_graph_, device,
+                    runner_options(options_.mode, options_.fallback, options_.algorithm, device));
   }
   evaluator_.reset();
 }
@@ -188,7 +190,8 @@ std::optional<double> Trainer::accuracy() {
   const Examples& examples = data_->held_out;
   const Device device = runner().device();
   if (!evaluator_)
-    evaluator_.emplace(forward_graph_, device, runner_options(options_.mode, options_.fallback, device));
+    evaluator_.emplace(forward_graph_, device,
+                       runner_options(options_.mode, options_.fallback, options_.algorithm, device));
   evaluator_->set_variables(runner().variables());
 
   const auto scores_now = [&] {

@@ -31,7 +31,7 @@ WorkloadInfo Training::info() const {
   WorkloadInfo info{
       .name = fmt::format("train {} {}x{}x{} f32", job_.model.empty() ? "default" : title_of(job_.model),
                           options.batch, images[1], images[2]),
-      .variant = variant_of(options.mode, options.fallback),
+      .variant = variant_of(options.mode, options.fallback, options.algorithm),
       .operation = "network",
       .iterations = job_.epochs * trainer_.steps_per_epoch(),
       .work = work_of(trainer_.graph()),
@@ -56,7 +56,7 @@ std::int64_t Training::run(std::int64_t steps) {
     Epoch epoch{trainer_.steps() / trainer_.steps_per_epoch(), trainer_.take_loss()};
     if (!std::isfinite(epoch.loss))
       throw Error(
-          fmt::format("the loss became {} in epoch {}; try a lower learning rate", epoch.loss, epoch.number));
+          fmt::format("the loss is no longer finite in epoch {}; try a lower learning rate", epoch.number));
     const PhaseScope scope(Phase::output);
     epoch.accuracy = trainer_.accuracy();
     if (epoch.number == job_.epochs) final_accuracy_ = epoch.accuracy;
@@ -72,6 +72,7 @@ std::optional<double> Training::check(const Device& reference) {
   checked.move_to(trainer().runner().device());
   options.mode = Mode::eager;
   options.fallback.clear();
+  options.algorithm.clear();
   Trainer oracle(model_, data_, options);
   oracle.move_to(reference);
 

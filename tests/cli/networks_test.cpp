@@ -99,6 +99,46 @@ TEST_F(Networks, InferRefusesBadInputAndWritesNothing) {
   expect_bad_input("infer x.npy", "x.npy");
 }
 
+TEST_F(Networks, AskForAnAlgorithmWhereItIsOfferedAndSayHowOften) {
+  if (run("devices").out.find("highway") == std::string::npos) GTEST_SKIP() << "openmp is not built";
+  const std::vector<network::Dimension> image{{1}, {16}, {16}, {16}};
+  network::Model::build({.inputs = {{"x", Type::f32, image}},
+                         .initializers = {{"w", Array::random(Type::f32, {16, 16, 3, 3}, 1)},
+                                          {"v", Array::random(Type::f32, {4, 16, 1, 1}, 2)}},
+                         .nodes = {{"Conv", {"x", "w"}, {"c"}}, {"Conv", {"c", "v"}, {"y"}}},
+                         .outputs = {{"y", Type::f32}}})
+      .write("two.onnx");
+  const std::string command = "infer two.onnx --backend openmp --budget 0 --check --json r.json ";
+  for (const std::string options : {"--algorithm winograd", "--algorithm winograd --mode eager"}) {
+    const std::string out = succeed(command + options).out;
+    EXPECT_CONTAINS(out, "chiefly winograd");
+    EXPECT_CONTAINS(out, "winograd in 1 of 2 convolutions");
+    EXPECT_EQ(rows()[0].at("variant").at("algorithm"), "winograd");
+    EXPECT_LT(rows()[0].at("error"), 1e-5);
+  }
+  EXPECT_CONTAINS(succeed(command + "--algorithm misspelt").out, "misspelt in 0 of 2 convolutions");
+  EXPECT_LACKS(succeed(command).out, "winograd");
+  EXPECT_FALSE(rows()[0].at("variant").contains("algorithm"));
+  expect_bad_input(command + "--algorithm auto,winograd", "one algorithm");
+
+  const std::string training = "train --data data --holdout 8 --epochs 1 --backend openmp --check";
+  EXPECT_CONTAINS(succeed(training + " --algorithm winograd").out, "winograd in 3 of 5 convolutions");
+}
+
+TEST_F(Networks, AForgottenOutputNameCostsNoModelProblemOrPlugin) {
+  write_file("wall.TOML", "kept");
+  write_file("mine.so", "kept");
+  const std::string model = read_file("net.onnx");
+  for (const std::string option :
+       {"--json", "--html", "--csv", "--markdown", "--trace", "--final", "--checkpoint"})
+    expect_bad_input("heat --steps 1 --no-frames " + option + " wall.TOML", "has the name of a problem");
+  expect_bad_input("train --data data --json net.onnx", "has the name of a model");
+  expect_bad_input("check --json mine.so", "has the name of a plugin");
+  EXPECT_EQ(read_file("wall.TOML"), "kept");
+  EXPECT_EQ(read_file("mine.so"), "kept");
+  EXPECT_EQ(read_file("net.onnx"), model);
+}
+
 TEST_F(Networks, NeverOverwriteExternalWeights) {
   const auto folder = outside_data("onnx-models");
   if (folder.empty()) GTEST_SKIP() << "BACKPLANE_TEST_DATA is not set";

@@ -78,7 +78,7 @@ def test_a_backend_that_declines_says_so(mocks):
         ({"stride": 0}, bp.InvalidInput, "stride"),
         ({"stride": (1, 1, 1)}, bp.InvalidInput, "stride"),
         ({"stride": 1.5}, TypeError, "stride must be an integer"),
-        ({"padding": "same"}, TypeError, "padding must be an integer"),
+        ({"padding": "same"}, TypeError, "padding must be an integer, not 'same'"),
         ({"math": "fast"}, bp.InvalidInput, "use one of 'strict', 'tf32'"),
     ],
 )

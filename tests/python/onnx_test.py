@@ -43,6 +43,13 @@ def test_it_moves_and_says_what_fell_back(file, images, expected, mocks):
     np.testing.assert_allclose(output, expected, atol=1e-4)
 
 
+def test_an_algorithm_is_asked_for_only_where_it_is_offered(file, images, expected):
+    model = bp.onnx.Model(file, "reference", algorithm="winograd")
+    np.testing.assert_allclose(model(images)[0], expected, atol=1e-4)
+    result = bp.measure(bp.onnx.Inference(file, algorithm="winograd"), "reference", budget=0)
+    assert "winograd in 0 of" in result.implementation
+
+
 def test_threads_that_share_it_get_their_own_answers(file, images, expected):
     model = bp.onnx.Model(file)
     with concurrent.futures.ThreadPoolExecutor(3) as pool:

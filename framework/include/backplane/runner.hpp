@@ -21,6 +21,9 @@ struct RunnerOptions {
   Mode mode = Mode::graph;
   /// Where nodes that the device declines may run, in order of preference.
   std::vector<Device> fallback;
+  /// A name or a family, as in Tuning, for the convolutions that pin none. One that the device declines so
+  /// runs as usual, and Runner::properties() counts those that it takes.
+  std::string algorithm;
 };
 
 /// A layer that runs on another device than the runner's.

@@ -59,6 +59,7 @@ class Card {
   // Kokkos::Cuda prints an error at exit unless it was finalized. A static destructor would come too late
   // for that. A handler that is registered once CUDA and Kokkos are up runs before either is torn down.
   static Space start() {
+    require(cudaSetDevice(0), "cannot use the first card");  // where Kokkos starts
     cudaFuncAttributes attributes{};
     require(cudaFuncGetAttributes(&attributes, probe), "cannot run this build of Kokkos on the card");
     if (start_kokkos()) std::atexit([] { get().finalize(); });

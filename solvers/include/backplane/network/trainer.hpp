@@ -21,6 +21,7 @@ struct TrainingOptions {
   Mode mode = Mode::graph;
   std::vector<std::string> fallback;  ///< backends, as open_device() takes them
   std::uint64_t seed = 0;             ///< of the shuffling
+  std::string algorithm;              ///< as in RunnerOptions
 };
 
 /// The model has one input, which gets pixels / 255, and its first output has a score for each class. If that
