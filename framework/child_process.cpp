@@ -100,10 +100,12 @@ bool ChildProcess::receive(milliseconds wait) {
   return count > 0;
 }
 
-std::optional<std::string> ChildProcess::read_line(Seconds patience) {
+std::optional<std::string> ChildProcess::read_line(Seconds patience,
+                                                   const std::function<void()>& while_waiting) {
   const auto begin = Clock::now();
   while (true) {
     throw_if_stop_requested();
+    if (while_waiting) while_waiting();
     if (const std::size_t end = received_.find('\n'); end != std::string::npos) {
       std::string line = received_.substr(0, end);
       received_.erase(0, end + 1);
@@ -111,7 +113,7 @@ std::optional<std::string> ChildProcess::read_line(Seconds patience) {
     }
     // Asked before reading, so that what the child wrote as it ended is not missed.
     const bool over = ending() || Clock::now() - begin > patience;
-    const milliseconds wait(pipe_ < 0 ? 2 : 250);
+    const milliseconds wait(pipe_ < 0 ? 2 : 100);
     if (!receive(over ? milliseconds(0) : wait) && over) return std::nullopt;
   }
 }

@@ -4,6 +4,7 @@
 
 #include <backplane/phase.hpp>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -27,8 +28,9 @@ class ChildProcess {
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
-  /// Empty if the child ended or stayed silent for `patience`. Throws Interrupted.
-  std::optional<std::string> read_line(Seconds patience);
+  /// Empty if the child ended or stayed silent for `patience`. Calls `while_waiting` ten times a second or
+  /// more. Throws Interrupted.
+  std::optional<std::string> read_line(Seconds patience, const std::function<void()>& while_waiting = {});
 
   /// What has come after the last line that read_line() returned.
   [[nodiscard]] const std::string& unread() const { return received_; }

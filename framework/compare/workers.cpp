@@ -25,22 +25,10 @@ fs::path make_temporary_folder() {
   return fs::absolute(pattern);
 }
 
-std::optional<std::string> next_line(ChildProcess& worker, Seconds timeout,
-                                     const std::function<void()>& while_waiting) {
-  if (!while_waiting) return worker.read_line(timeout);
-  constexpr Seconds between_calls{0.1};
-  const auto begin = std::chrono::steady_clock::now();
-  while (true) {
-    while_waiting();
-    const bool last = worker.ending() || std::chrono::steady_clock::now() - begin > timeout;
-    if (auto line = worker.read_line(last ? Seconds::zero() : between_calls); line || last) return line;
-  }
-}
-
 Result listen(ChildProcess&& worker, Seconds timeout, const std::function<void()>& while_waiting,
               std::string& trace) {
   std::string stage = "starting";
-  while (const auto line = next_line(worker, timeout, while_waiting)) {
+  while (const auto line = worker.read_line(timeout, while_waiting)) {
     try {
       const auto message = Json::parse(*line);
       if (message.contains("result")) return read_result(message.at("result"));

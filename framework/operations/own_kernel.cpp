@@ -2,6 +2,7 @@
 
 #include <backplane/plugin/native.h>
 
+#include "operations/plan_state.hpp"
 #include "operations/registry.hpp"
 #include "tensor/buffer.hpp"
 
@@ -39,15 +40,14 @@ class Unrecorded {
 
 }  // namespace
 
-Provider find_provider(DeviceState& device, const ValidOperation& operation,
-                       const std::function<Support()>& ask_plugin) {
+Provider find_provider(DeviceState& device, const ValidOperation& operation) {
   std::string reason = fmt::format("has no kernel for {}", operation.name);
   if (const Kernel* kernel = registered_kernel(operation.name, device.info.backend)) {
     const Support support = ask(*kernel, operation, device);
     if (support) return {.kernel = kernel};
     reason = support.reason;
   }
-  if (ask_plugin()) return {};
+  if (ask_plugin(device, operation)) return {};
   if (const Kernel& composite = operation.definition->composite; composite.prepare) {
     const Support support = ask(composite, operation, device);
     if (support) return {.kernel = &composite, .composite = true};
@@ -112,11 +112,11 @@ const Tensor& KernelCall::workspace() const {
 void* native_buffer(const Tensor& tensor) {
   detail::DeviceState& device = tensor.device().state();
   const auto lock = device.lock();
-  bp_buffer handle = tensor.buffer().handle;
-  if (const auto* native = device.find_table<bp_native_table>(BP_NATIVE_TABLE))
-    return tensor.buffer().bytes > 0 ? native->buffer(device.handle(), handle) : nullptr;
-  if (!device.addresses) throw Unsupported(device.info.id() + ": does not say what its buffers are");
-  return tensor.buffer().bytes > 0 ? device.addresses->address(device.handle(), handle) : nullptr;
+  const auto* native = device.find_table<bp_native_table>(BP_NATIVE_TABLE);
+  if (!native && !device.addresses)
+    throw Unsupported(device.info.id() + ": does not say what its buffers are");
+  if (tensor.buffer().bytes == 0) return nullptr;
+  return (native ? native->buffer : device.addresses->address)(device.handle(), tensor.buffer().handle);
 }
 
 }  // namespace backplane

@@ -16,8 +16,7 @@ struct Provider {
 };
 
 /// For a registered operation, the first to accept it of: the backend's kernel, the plugin, the composite.
-Provider find_provider(DeviceState& device, const ValidOperation& operation,
-                       const std::function<Support()>& ask_plugin);
+Provider find_provider(DeviceState& device, const ValidOperation& operation);
 
 /// A registered kernel, prepared. Hold the device's lock for every call.
 class OwnKernel {

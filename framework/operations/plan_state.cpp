@@ -60,6 +60,8 @@ class Preparing {
   Scope scope_;
 };
 
+}  // namespace
+
 Support ask_plugin(DeviceState& device, const ValidOperation& operation) {
   const ContractOperation stated(operation, Constants::without_data);
   ErrorSlot error;
@@ -69,16 +71,10 @@ Support ask_plugin(DeviceState& device, const ValidOperation& operation) {
   return {};
 }
 
-Provider provider_of(DeviceState& device, const ValidOperation& operation) {
-  return find_provider(device, operation, [&] { return ask_plugin(device, operation); });
-}
-
-}  // namespace
-
 Support supports(DeviceState& device, const ValidOperation& operation) {
   if (operation.empty()) return {};
   const auto lock = device.lock();
-  return operation.definition ? provider_of(device, operation).support : ask_plugin(device, operation);
+  return operation.definition ? find_provider(device, operation).support : ask_plugin(device, operation);
 }
 
 std::vector<Algorithm> algorithms(DeviceState& device, const ValidOperation& operation) {
@@ -139,7 +135,7 @@ void PlanState::release() noexcept {
 
 void PlanState::prepare() {
   const auto lock = device_.lock();
-  const Provider provider = operation_.definition ? provider_of(device_, operation_) : Provider{};
+  const Provider provider = operation_.definition ? find_provider(device_, operation_) : Provider{};
   if (!provider.support)
     throw Unsupported(fmt::format("{}: {}", device_.info.backend, provider.support.reason));
   device_.synchronize();  // earlier work is not this phase's

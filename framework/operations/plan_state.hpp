@@ -12,6 +12,9 @@
 
 namespace backplane::detail {
 
+/// The plugin alone, whatever is registered. Hold the device's lock.
+Support ask_plugin(DeviceState& device, const ValidOperation& operation);
+
 /// What the copies of a Plan share. It does not keep its device alive; a Plan does.
 class PlanState {
  public:

@@ -1,4 +1,5 @@
-// The whole framework. The solvers have their own headers, such as <backplane/heat/solver.hpp>.
+// Devices, tensors, conv and heat, and measuring them. The rest has headers of its own, such as
+// <backplane/runner.hpp>, <backplane/profiler.hpp> and <backplane/heat/solver.hpp>.
 #pragma once
 
 #include <backplane/array.hpp>
