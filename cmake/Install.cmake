@@ -13,7 +13,7 @@ endif()
 # The number in the libraries' names. It rises when a program that is not rebuilt would misread them, as when a
 # public struct grows. A wheel holds no links, and is all that uses its libraries.
 if(NOT SKBUILD)
-  set_target_properties(${libraries} PROPERTIES SOVERSION 0)
+  set_target_properties(${libraries} PROPERTIES SOVERSION 1)
 endif()
 
 # Each file has the same search path in the build as installed. CMake would otherwise reserve room with empty
