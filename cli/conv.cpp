@@ -149,6 +149,7 @@ ExitStatus run_conv(const ConvArguments& conv, const RunArguments& run) {
         "--output takes one convolution, and --algorithms runs several; pin one with --algorithm");
   std::vector<std::filesystem::path> files = inputs_of(conv);
   require_output(conv.output, files);
+  require_no_source(conv.output);
   files.push_back(conv.output);
   Profiling profiling(run, files);
   const Destination destination(run.files, files);

@@ -109,6 +109,7 @@ ExitStatus run_train(const TrainArguments& train, const RunArguments& run) {
   network::Training training(job);
   std::vector<fs::path> files = files_of(training, job);
   require_output(train.save, files);
+  if (normalize_word(train.save.extension().string()) != ".onnx") require_no_source(train.save);
   files.push_back(train.save);
   Profiling profiling(run, files);
   const Destination destination(run.files, files);

@@ -66,10 +66,16 @@ Entry thin_convolution(const Task& task, const Device& device) {
           }};
 }
 
+void require_algorithm(const Task& task, const Runner& runner) {
+  if (runner.properties().at("implementation").find(task.algorithm + " in 0 of") != std::string::npos)
+    throw Error("no convolution took " + task.algorithm);
+}
+
 Entry inference(const Task& task, const Device& device) {
   const auto runner = std::make_shared<Runner>(
       network::Model::read(task.folder / "model.onnx").specialize({.type = task.type}), device,
       RunnerOptions{.algorithm = task.algorithm});
+  require_algorithm(task, *runner);
   const auto request = [runner, input = task.read("input.npy")] {
     return runner->run(std::array{input.view()});
   };
@@ -86,6 +92,7 @@ Entry training(const Task& task, const Device& device) {
           network::Dataset{.training = {task.read("input.npy"), task.read("labels.npy")}}),
       network::TrainingOptions{.algorithm = task.algorithm});
   trainer->move_to(device);
+  require_algorithm(task, trainer->runner());
   Array losses(Type::f64, {checked_training_steps});
   for (double& loss : losses.values<double>()) {
     trainer->step();

@@ -134,13 +134,11 @@ class Lowering {
   }
 
   Support compute(int device, const Group& group) {
-    Call call = call_for(known_, group);
-    if (Support support = placement_.settle(device, call); !support) return support;
-    if (!program_.algorithm.empty() &&
-        is<nodes::Conv, nodes::ConvDataGradient, nodes::ConvWeightsGradient>(graph_[group.head])) {
-      Call preferred = call_for(known_, group, program_.algorithm);
-      if (placement_.settle(device, preferred)) call = std::move(preferred);
-    }
+    Call call = call_for(known_, group, program_.algorithm);
+    Support support = placement_.settle(device, call);
+    if (!support && !program_.algorithm.empty())
+      support = placement_.settle(device, call = call_for(known_, group));
+    if (!support) return support;
     const Value last = group.members.back();
     for (View& output : call.outputs) output = allocate(last, device, output.layout);
     const Value main = group.dbias ? group.head : last;

@@ -76,9 +76,10 @@ class Rewriter {
         pool == pools_.end() ||
         fields_of(std::get<nodes::Pool>(source_[pool->second].what).options) != fields_of(gradient->options))
       return std::nullopt;
-    graph_.name_layer(spreading.name);
+    graph_.name_layer("mask of " + node.name);
     const Value dy =
         graph_.apply(Function::relu_gradient, {copy_of(spreading.inputs[1]), copy_of(pool->second)});
+    graph_.name_layer(node.name);
     const Value dx = graph_.pool_gradient(copy_of(node.inputs[1]), dy, gradient->options);
     provenance_.layers[dx.node] = {spreading.name, node.name};
     return dx;

@@ -103,6 +103,12 @@ class Model:
         with self._lock:
             return next(reversed(self._runners.values())).fallbacks() if self._runners else {}
 
+    @property
+    def implementation(self) -> str | None:
+        """What the last call ran, in words, with how many convolutions took `algorithm`."""
+        with self._lock:
+            return next(reversed(self._runners.values())).implementation() if self._runners else None
+
     def move_to(self, device: DeviceLike) -> None:
         """Runs later calls on another device."""
         target = _devices.device(device)

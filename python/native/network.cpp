@@ -122,7 +122,10 @@ void bind_networks(nb::module_& module) {
       .def_static("make", make_runner, "model"_a, "inputs"_a, "devices"_a, "eager"_a, "type"_a.none(),
                   "algorithm"_a, Released())
       .def("run", run, "inputs"_a, Released())
-      .def("fallbacks", fallbacks_of);
+      .def("fallbacks", fallbacks_of)
+      .def(
+          "implementation",
+          [](const OwnedRunner& runner) { return runner.properties().at("implementation"); }, Released());
   module.def("inference_workload", inference, "model"_a, "inputs"_a, "dimensions"_a, "batch"_a.none(),
              "type"_a.none(), "eager"_a, "fallback"_a, "algorithm"_a, "seed"_a, Released());
 }

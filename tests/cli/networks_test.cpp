@@ -133,6 +133,8 @@ TEST_F(Networks, AForgottenOutputNameCostsNoModelProblemOrPlugin) {
        {"--json", "--html", "--csv", "--markdown", "--trace", "--final", "--checkpoint"})
     expect_bad_input("heat --steps 1 --no-frames " + option + " wall.TOML", "has the name of a problem");
   expect_bad_input("train --data data --json net.onnx", "has the name of a model");
+  expect_bad_input("train --data data --save wall.TOML", "has the name of a problem");
+  expect_bad_input("conv mb1ic1ih4oc1kh1 --output net.onnx", "has the name of a model");
   expect_bad_input("check --json mine.so", "has the name of a plugin");
   EXPECT_EQ(read_file("wall.TOML"), "kept");
   EXPECT_EQ(read_file("mine.so"), "kept");

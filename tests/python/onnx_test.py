@@ -46,6 +46,7 @@ def test_it_moves_and_says_what_fell_back(file, images, expected, mocks):
 def test_an_algorithm_is_asked_for_only_where_it_is_offered(file, images, expected):
     model = bp.onnx.Model(file, "reference", algorithm="winograd")
     np.testing.assert_allclose(model(images)[0], expected, atol=1e-4)
+    assert "winograd in 0 of" in model.implementation
     result = bp.measure(bp.onnx.Inference(file, algorithm="winograd"), "reference", budget=0)
     assert "winograd in 0 of" in result.implementation
 

@@ -10,10 +10,11 @@ namespace {
 // A power of two, which most teams divide.
 Index count_parts(Index tiles, Index panels) {
   constexpr Index wanted_items = 32;
+  constexpr Index few_items = 4;
   // Eight tiles make the adding up of a part cheap. Fewer are still better than one thread alone.
-  const Index worthwhile = std::max({tiles / 8, std::min<Index>(tiles / 2, 4), Index{1}});
-  const auto most = static_cast<Index>(std::bit_floor(static_cast<std::size_t>(worthwhile)));
-  return std::min(most, divide_up(wanted_items, panels));
+  const Index worthwhile = std::max({tiles / 8, std::min(tiles / 2, few_items / panels), Index{1}});
+  const Index most = std::min(worthwhile, divide_up(wanted_items, panels));
+  return static_cast<Index>(std::bit_floor(static_cast<std::size_t>(most)));
 }
 
 }  // namespace

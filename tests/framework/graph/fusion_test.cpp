@@ -139,7 +139,7 @@ std::string pooled_gradient(const PoolOptions& options, bool pooled_twice = fals
 }
 
 TEST(Fusion, MasksAMaxPoolsGradientBeforeSpreadingIt) {
-  constexpr const char* joined = "pool gradient+relu gradient";
+  constexpr const char* joined = "mask of relu gradient, pool gradient+relu gradient";
   EXPECT_CONTAINS(pooled_gradient({.window = {2, 2}, .stride = {2, 2}}), joined);
   EXPECT_CONTAINS(pooled_gradient({.window = {3, 2}, .padding = {1, 1}, .dilation = {1, 2}}), joined);
   EXPECT_LACKS(pooled_gradient({.pooling = Pooling::average, .window = {2, 2}}), joined);
