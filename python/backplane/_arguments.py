@@ -31,7 +31,9 @@ def optional_integer(name: str, value: SupportsIndex | None, least: int = -_LARG
 def integers(name: str, values: Ints, repeat: int = 1) -> list[int]:
     """A single number stands for `repeat` of it."""
     # Whether it is a tuple is much quicker to ask.
-    if isinstance(values, (tuple, Iterable)) and type(values) is not str:
+    if isinstance(values, (tuple, Iterable)):
+        if isinstance(values, str):  # which would be refused for its first letter
+            return [integer(name, values)]
         return [v if type(v) is int and -_LARGEST <= v <= _LARGEST else integer(name, v) for v in values]
     return [integer(name, values)] * repeat
 

@@ -66,7 +66,7 @@ class Model:
         outputs: Their names, in order.
     """
 
-    def __init__(
+    def __init__(  # noqa: PLR0913
         self,
         source: File | bytes,
         device: DeviceLike | None = None,
