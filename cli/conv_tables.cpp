@@ -4,7 +4,6 @@
 
 #include <map>
 #include <numeric>
-#include <set>
 
 #include "cells.hpp"
 #include "table.hpp"
@@ -42,15 +41,10 @@ std::vector<std::string> series_labels(std::span<const Result> rows, const std::
     key.variant.insert({{"operation", parts.operation}, {"type", parts.type}});
     if (row.sweep) key.variant[row.sweep->parameter] = fmt::format("{}", row.sweep->value);
   }
-  // A label looks at every rival, and a long list has few that differ.
-  std::set<Properties> variants;
-  std::vector<Result> rivals;
-  for (const Result& key : keys) {
-    if (variants.insert(key.variant).second) rivals.push_back(key);
-  }
+  const RowLabels label(keys);
   std::vector<std::string> labels;
   labels.reserve(keys.size());
-  for (const Result& key : keys) labels.push_back(row_label(key, rivals));
+  for (const Result& key : keys) labels.push_back(label(key));
   return labels;
 }
 

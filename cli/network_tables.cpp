@@ -52,6 +52,7 @@ std::map<std::string, std::string> cells_by_layer(const Result& row) {
 }
 
 std::string departures(std::span<const Result> rows) {
+  const RowLabels label(rows);
   std::string text;
   bool checked = false;
   for (const Result& row : rows) {
@@ -59,11 +60,11 @@ std::string departures(std::span<const Result> rows) {
       if (!operation.error || !row.measurement) continue;
       checked = true;
       if (*operation.error <= row.measurement->tolerance) continue;
-      text += fmt::format(
-          "{} {} at {}, by {:.2g} of that layer's largest value.\n", printable(row_label(row, rows)),
-          row.status == Status::wrong ? "first departs from the reference"
-                                      : "has the right outputs, though rounding first passes the tolerance",
-          printable(operation.name), *operation.error);
+      text += fmt::format("{} {} at {}, by {:.2g} of that layer's largest value.\n", printable(label(row)),
+                          row.status == Status::wrong
+                              ? "first departs from the reference"
+                              : "has the right outputs, though rounding first passes the tolerance",
+                          printable(operation.name), *operation.error);
       break;
     }
   }
@@ -79,6 +80,7 @@ std::string titled(std::span<const Result> rows, const std::string& tables) {
 }
 
 std::string serving_table(std::span<const Result> rows) {
+  const RowLabels label(rows);
   const Scale each(rows);
   Table table({{"serving", left},
                {each.heading("host to host")},
@@ -92,8 +94,8 @@ std::string serving_table(std::span<const Result> rows) {
     if (!row.measurement || !row.measurement->findings.figures.contains("p99_seconds")) continue;
     any = true;
     std::map<std::string, double> figures = row.measurement->findings.figures;
-    table.add({row_label(row, rows), each(row.measurement->iteration.median),
-               each(Seconds(figures["device_seconds"])), each(Seconds(figures["p99_seconds"])),
+    table.add({label(row), each(row.measurement->iteration.median), each(Seconds(figures["device_seconds"])),
+               each(Seconds(figures["p99_seconds"])),
                format_count(static_cast<std::int64_t>(figures["requests"])),
                format_significant(figures["items_per_second"]),
                figures["arena_bytes"] > 0 ? format_bytes(figures["arena_bytes"]) : not_measured});
@@ -102,15 +104,14 @@ std::string serving_table(std::span<const Result> rows) {
 }
 
 std::string fallback_lines(std::span<const Result> rows) {
+  const RowLabels label(rows);
   constexpr std::string_view prefix = "fallback ";
   std::string text;
   for (const Result& row : rows) {
     if (!row.measurement) continue;
     for (const auto& [name, value] : row.measurement->properties) {
       if (name.starts_with(prefix))
-        text +=
-            printable(fmt::format("{} ran {} {}", row_label(row, rows), name.substr(prefix.size()), value)) +
-            '\n';
+        text += printable(fmt::format("{} ran {} {}", label(row), name.substr(prefix.size()), value)) + '\n';
     }
   }
   return text.empty() ? text : text + '\n';
@@ -120,12 +121,13 @@ std::string mode_table(std::span<const Result> rows) {
   const Scale each(rows);
   std::vector<Result> lines(rows.begin(), rows.end());
   for (Result& line : lines) line.variant.erase("mode");
+  const RowLabels label_of(lines);
   std::vector<std::string> labels;
   std::map<std::string, std::map<std::string, std::string>> cells;  // by mode, then by label
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const auto& measurement = rows[i].measurement;
     if (!is_timed(rows[i]) || !measurement) continue;
-    const std::string label = row_label(lines[i], lines);
+    const std::string label = label_of(lines[i]);
     if (std::ranges::count(labels, label) == 0) labels.push_back(label);
     std::string& cell = cells[rows[i].variant.at("mode")][label] = each(measurement->iteration.median);
     if (const auto& figures = measurement->findings.figures; figures.contains("accuracy"))
@@ -168,11 +170,12 @@ std::string operation_table(const Result& row) {
 }
 
 std::string layer_comparison(std::span<const Result> rows) {
+  const RowLabels label(rows);
   std::vector<Table::Column> columns{{"layer (µs)", left}};
   std::vector<std::map<std::string, std::string>> cells;
   for (const Result& row : rows) {
     if (operations_of(row).empty()) continue;
-    columns.push_back({row_label(row, rows)});
+    columns.push_back({label(row)});
     cells.push_back(cells_by_layer(row));
   }
   if (cells.empty()) return "";

@@ -54,13 +54,14 @@ void Profiling::add_trace(const Result& row, std::string trace) {
 
 std::string Profiling::finish(Report& report) const {
   if (!run_.trace.empty()) formats::write_text(run_.trace, merge_traces(traces_));
+  const RowLabels label(report.results);
   std::string text;
   for (Result& row : report.results) {
     if (!row.profile) continue;
     if (run_.profile != KernelProfileOptions::Mode::trace) row.profile->launches.clear();
     if (!run_.profile && run_.metrics.empty()) continue;
-    text += fmt::format("\nProfile of {} on {}\n\n{}", printable(row.workload),
-                        printable(row_label(row, report.results)), profile_tables(*row.profile));
+    text += fmt::format("\nProfile of {} on {}\n\n{}", printable(row.workload), printable(label(row)),
+                        profile_tables(*row.profile));
   }
   return text;
 }

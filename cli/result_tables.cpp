@@ -47,16 +47,17 @@ std::string cost_table(std::span<const Result> rows) {
   if (tensor_cores) columns.push_back({"tensor cores", left});
   columns.push_back({"implementation", left});
 
+  const RowLabels label(rows);
   Table table(columns);
   for (const Result& row : rows) {
     if (!row.measurement) {
-      table.add({row_label(row, rows),
+      table.add({label(row),
                  fmt::format("{}: {}", to_string(row.status), row.reason.empty() ? "no times" : row.reason)});
       continue;
     }
     const Measurement& m = *row.measurement;
 
-    std::vector<std::string> cells{row_label(row, rows), init(m.init.total()),
+    std::vector<std::string> cells{label(row), init(m.init.total()),
                                    m.iteration.samples.empty() ? not_measured : each(m.iteration.median),
                                    each(m.iteration.interval)};
     if (ran_in_full) cells.insert(cells.end(), {total(m.iterating), total(m.output), total(m.other)});
@@ -83,11 +84,12 @@ std::string phase_table(std::span<const Result> rows) {
   if (intervals) columns.push_back({"95 % interval"});
   if (first_ever) columns.push_back({"first-ever start"});
 
+  const RowLabels label(rows);
   Table table(columns);
   for (const Result& row : rows) {
     if (!row.measurement) continue;
     const Initialization& init = row.measurement->init;
-    std::vector<std::string> cells{row_label(row, rows)};
+    std::vector<std::string> cells{label(row)};
     for (const InitializationPhase& phase : initialization_phases) cells.push_back(scale(init.*phase.time));
     if (row.measurement->iteration.samples.empty()) cells.back() = not_measured;  // the first run
     cells.push_back(scale(init.total()));
@@ -126,13 +128,14 @@ std::string method_table(std::span<const Result> rows) {
     return format_significant(static_cast<double>(bytes) * 0x1p-20);
   };
 
+  const RowLabels label(rows);
   Table table(columns);
   bool any = false;
   for (const Result& row : rows) {
     if (!row.measurement || !row.measurement->sampling || !row.measurement->memory) continue;
     any = true;
     const Measurement& m = *row.measurement;
-    std::vector<std::string> cells{row_label(row, rows),
+    std::vector<std::string> cells{label(row),
                                    std::to_string(row.rounds.size()),
                                    std::to_string(m.iteration.samples.size()),
                                    spread_of(m.iteration),

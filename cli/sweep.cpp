@@ -59,8 +59,9 @@ std::string sweep_table(std::span<const Result> rows, const Sweep& sweep) {
     if (row.sweep && row.sweep->subject == sweep.subject) points[row.sweep->value].push_back(row);
   }
   for (const auto& [value, point] : points) {
+    const RowLabels label_of(point);
     for (const Result& row : point) {
-      const std::string label = row_label(row, point);
+      const std::string label = label_of(row);
       if (is_timed(row) && std::ranges::count(labels, label) == 0) labels.push_back(label);
     }
   }
@@ -74,9 +75,10 @@ std::string sweep_table(std::span<const Result> rows, const Sweep& sweep) {
   for (const auto& [value, point] : points) {
     std::vector<std::string> cells(columns.size(), not_measured);
     cells.front() = fmt::format("{}", value);
+    const RowLabels label_of(point);
     for (const Result& row : point) {
       if (!is_timed(row) || !row.measurement) continue;
-      cells[std::ranges::find(labels, row_label(row, point)) - labels.begin() + 1] =
+      cells[std::ranges::find(labels, label_of(row)) - labels.begin() + 1] =
           each(row.measurement->iteration.median);
       cells.back() = "too close to tell";
     }

@@ -132,10 +132,10 @@ std::optional<std::int64_t> break_even(const Measurement& challenger, const Meas
 }
 
 std::string conclusion(std::span<const Result> rows) {
+  const RowLabels label(rows);
   std::vector<Entrant> ranking;
   for (const Result& row : rows) {
-    if (row.status == Status::ok && row.measurement)
-      ranking.push_back({row_label(row, rows), &row, &*row.measurement});
+    if (row.status == Status::ok && row.measurement) ranking.push_back({label(row), &row, &*row.measurement});
   }
   if (ranking.empty()) return "No backend did this job.\n";
   std::ranges::stable_sort(ranking, {}, [](const Entrant& entrant) { return entrant.measurement->total(); });

@@ -1,9 +1,16 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <backplane/report.hpp>
 
 namespace backplane {
+namespace {
+
+bool has(const Properties& properties, const Properties::value_type& entry) {
+  const auto found = properties.find(entry.first);
+  return found != properties.end() && found->second == entry.second;
+}
+
+}  // namespace
 
 std::string to_string(Status status) {
   switch (status) {
@@ -39,16 +46,23 @@ Result Result::of(const WorkloadInfo& workload, const Device& device, const Meas
   return row;
 }
 
-std::string row_label(const Result& row, std::span<const Result> rows) {
+RowLabels::RowLabels(std::span<const Result> rows) {
+  for (const Result& row : rows) {
+    Properties& shared = shared_.try_emplace(row.workload, row.variant).first->second;
+    std::erase_if(shared, [&](const auto& entry) { return !has(row.variant, entry); });
+  }
+}
+
+std::string RowLabels::operator()(const Result& row) const {
   std::string label = row.backend;
+  const auto shared = shared_.find(row.workload);
+  if (shared == shared_.end()) return label;
   for (const auto& entry : row.variant) {
-    const bool differs = std::ranges::any_of(rows, [&](const Result& other) {
-      const auto theirs = other.variant.find(entry.first);
-      return other.workload == row.workload && (theirs == other.variant.end() || *theirs != entry);
-    });
-    if (differs) label += fmt::format(" {}={}", entry.first, entry.second);
+    if (!has(shared->second, entry)) label += fmt::format(" {}={}", entry.first, entry.second);
   }
   return label;
 }
+
+std::string row_label(const Result& row, std::span<const Result> rows) { return RowLabels(rows)(row); }
 
 }  // namespace backplane

@@ -83,9 +83,7 @@ std::vector<Contest> contests_of(std::span<const Result> rows) {
   }
   std::vector<std::string> titles;
   for (Contest& contest : contests) {
-    for (const Result& row : contest.rows)
-      contest.labels.push_back(label_of(row, contest.rows, contest.rows));
-    make_distinct(contest.labels);
+    contest.labels = labels_of(contest.rows, RowLabels(contest.rows));
     titles.push_back(contest.title);
   }
   make_distinct(titles);
@@ -93,10 +91,17 @@ std::vector<Contest> contests_of(std::span<const Result> rows) {
   return contests;
 }
 
-std::string label_of(const Result& row, std::span<const Result> rivals, std::span<const Result> peers) {
-  const bool threads_differ = std::ranges::any_of(
-      peers, [&](const Result& peer) { return peer.backend == row.backend && peer.threads != row.threads; });
-  return row_label(row, rivals) + (threads_differ ? fmt::format(" threads={}", row.threads) : "");
+std::vector<std::string> labels_of(std::span<const Result> rows, const RowLabels& label) {
+  std::map<std::string, std::set<int>> threads;  // by backend
+  for (const Result& row : rows) threads[row.backend].insert(row.threads);
+  std::vector<std::string> labels;
+  labels.reserve(rows.size());
+  for (const Result& row : rows) {
+    const bool threads_differ = threads[row.backend].size() > 1;
+    labels.push_back(label(row) + (threads_differ ? fmt::format(" threads={}", row.threads) : ""));
+  }
+  make_distinct(labels);
+  return labels;
 }
 
 void make_distinct(std::vector<std::string>& names) {

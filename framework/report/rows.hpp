@@ -35,8 +35,8 @@ struct Contest {
 /// In the order of their first rows.
 std::vector<Contest> contests_of(std::span<const Result> rows);
 
-/// row_label() among `rivals`, with the threads where those of `peers` differ.
-std::string label_of(const Result& row, std::span<const Result> rivals, std::span<const Result> peers);
+/// One for each row and no two alike, with the threads where those of a backend's rows differ.
+std::vector<std::string> labels_of(std::span<const Result> rows, const RowLabels& label);
 /// Numbers those that repeat.
 void make_distinct(std::vector<std::string>& names);
 

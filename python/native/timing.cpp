@@ -235,10 +235,10 @@ void bind_reports(nb::module_& module) {
       .def("warnings", [](Stored stored) { return warnings(stored.report); })
       .def("labels",
            [](Stored stored) {
+             const RowLabels label(stored.report.results);
              std::vector<std::string> labels;
              labels.reserve(stored.report.results.size());
-             for (const Result& row : stored.report.results)
-               labels.push_back(printable(row_label(row, stored.report.results)));
+             for (const Result& row : stored.report.results) labels.push_back(printable(label(row)));
              return labels;
            })
       .def("regressions", regressions, "baseline"_a);

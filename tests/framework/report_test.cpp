@@ -89,6 +89,24 @@ TEST(Labels, ShowOnlyWhatDiffersBetweenRows) {
   EXPECT_EQ(row_label(rows[1], rows), "cpu layout=nchw");
 }
 
+TEST(Labels, ShowWhatARivalLacksAndIgnoreOtherWorkloads) {
+  std::array rows{row("cpu", 1, 1, 1), row("cuda", 1, 1, 1), row("cpu", 1, 1, 1)};
+  rows[0].variant = {{"layout", "nhwc"}};
+  rows[1].variant = {{"layout", "nhwc"}, {"math", "tf32"}};
+  rows[2].variant = {{"layout", "nchw"}};
+  rows[2].workload = "another";
+  const RowLabels label(rows);
+  EXPECT_EQ(label(rows[0]), "cpu");
+  EXPECT_EQ(label(rows[1]), "cuda math=tf32");
+  EXPECT_EQ(label(rows[2]), "cpu");
+}
+
+TEST(Labels, OfARowWithoutRivalsIsItsBackend) {
+  Result alone = row("cpu", 1, 1, 1);
+  alone.variant = {{"layout", "nhwc"}};
+  EXPECT_EQ(row_label(alone, {}), "cpu");
+}
+
 TEST(Text, HasThreeSignificantDigits) {
   EXPECT_EQ(format_significant(0.012345), "0.0123");
   EXPECT_EQ(format_significant(9.996), "10.0");

@@ -6,6 +6,7 @@
 #include <backplane/measurement.hpp>
 #include <backplane/peak.hpp>
 #include <backplane/profile.hpp>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -76,6 +77,17 @@ std::vector<std::string> warnings(const Report& report);
 
 /// The row's backend, with the part of its variant that differs among rows of its workload.
 std::string row_label(const Result& row, std::span<const Result> rows);
+
+/// row_label() for many rows, which are looked through only once.
+class RowLabels {
+ public:
+  explicit RowLabels(std::span<const Result> rows);
+
+  std::string operator()(const Result& row) const;
+
+ private:
+  std::map<std::string, Properties> shared_;  // by workload: what the variants of all its rows agree on
+};
 
 /// For the rows of one workload: which is fastest, and when that changes. A sentence a line.
 std::string conclusion(std::span<const Result> rows);

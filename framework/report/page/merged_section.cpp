@@ -30,11 +30,9 @@ void add_entries(Meeting& meeting, const std::vector<std::pair<std::size_t, cons
     for (const Result& row : part.second->rows)
       rivals.push_back({.workload = row.workload, .variant = row.variant});
   }
+  const RowLabels label(rivals);
   for (const auto& [run, contest] : parts) {
-    std::vector<std::string> labels;
-    labels.reserve(contest->rows.size());
-    for (const Result& row : contest->rows) labels.push_back(label_of(row, rivals, contest->rows));
-    make_distinct(labels);
+    const std::vector<std::string> labels = labels_of(contest->rows, label);
     for (std::size_t i = 0; i < labels.size(); ++i) {
       if (contest->rows[i].measurement) meeting.entries.push_back({run, labels[i], &contest->rows[i]});
     }

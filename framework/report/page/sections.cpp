@@ -13,15 +13,16 @@ Run::Run(const StoredReport& source, std::string short_name)
   for (const bool ran : {true, false}) {
     for (const Contest& contest : contests) {
       for (std::size_t i = 0; i < contest.rows.size(); ++i) {
-        if (contest.rows[i].measurement.has_value() == ran && colour_of(contest.labels[i]) == labels.size())
-          labels.push_back(contest.labels[i]);
+        if (contest.rows[i].measurement.has_value() != ran) continue;
+        if (colours.try_emplace(contest.labels[i], labels.size()).second) labels.push_back(contest.labels[i]);
       }
     }
   }
 }
 
 std::size_t Run::colour_of(const std::string& label) const {
-  return std::ranges::find(labels, label) - labels.begin();
+  const auto found = colours.find(label);
+  return found == colours.end() ? labels.size() : found->second;
 }
 
 std::vector<std::size_t> by_iteration_cost(const Contest& contest) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <backplane/text.hpp>
+#include <map>
 
 #include "report/page/document.hpp"
 #include "report/rows.hpp"
@@ -18,7 +19,8 @@ struct Run {
   const StoredReport* stored;
   std::string name;
   std::vector<Contest> contests;
-  std::vector<std::string> labels;  ///< of all its rows, once each
+  std::vector<std::string> labels;             ///< of all its rows, once each
+  std::map<std::string, std::size_t> colours;  ///< each label's place among them
 
   /// The same in every chart.
   [[nodiscard]] std::size_t colour_of(const std::string& label) const;
