@@ -40,7 +40,12 @@ class Device:
             raise TypeError(f"a device is a backplane.Device or a name such as 'openmp', not {name!r}")
         values = {key: [value] if isinstance(value, int | float) else value for key, value in options.items()}
         chosen = _native.default_backend() if name is None else name
-        self._own(_native.open_device(chosen, thread_count(threads), values))
+        count = thread_count(threads)
+        try:
+            handle = _native.open_device(chosen, count, values)
+        except TypeError:
+            raise TypeError(f"each of the options {options} must be a string, a number or numbers") from None
+        self._own(handle)
 
     @classmethod
     def _of(cls, handle: _native.Device) -> Self:

@@ -129,6 +129,12 @@ def test_a_device_counts_its_tensors_and_takes_options(mocks):
     assert device.allocated_bytes == 0
 
 
+@pytest.mark.parametrize("value", [{"mode": "fancy"}, None, ["a", "b"]])
+def test_an_option_of_the_wrong_type_is_named(value):
+    with pytest.raises(TypeError, match=r"'mode'.* must be a string, a number or numbers"):
+        bp.Device("reference", mode=value)
+
+
 def test_a_backend_without_a_device_says_why(mocks, monkeypatch):
     others = set(bp._native.backend_names()) - {"absent", "queued"}
     monkeypatch.setenv("BACKPLANE_HIDE", ",".join(others))
