@@ -12,7 +12,7 @@ else()
 endif()
 
 backplane_add_plugin(opencl
-  api.cpp backend.cpp compiler.cpp diagnostics.cpp hardware.cpp queue.cpp tracer.cpp
+  api.cpp backend.cpp compiler.cpp context.cpp diagnostics.cpp hardware.cpp queue.cpp tracer.cpp
   conv/plan.cpp copy/plan.cpp heat/plan.cpp heat/tiling.cpp)
 target_include_directories(backplane-opencl PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(backplane-opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)

@@ -3,6 +3,7 @@
 #include <backplane/plugin.hpp>
 #include <backplane/plugin/table.hpp>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -35,7 +36,8 @@ constexpr bp_native_table native_handles{
 
 class Device final : public Queue {
  public:
-  Device(Hardware hardware, Target target) : Queue(std::move(hardware)), compiler_(*this, target) {}
+  Device(Hardware hardware, std::shared_ptr<Context> context, Target target)
+      : Queue(std::move(hardware), std::move(context)), compiler_(*this, target) {}
 
   std::unique_ptr<plugin::Plan> plan(plugin::Request& request) override {
     if (request.name() == "heat") return plan_heat(request, compiler_);
@@ -100,7 +102,7 @@ class Backend final : public plugin::Backend<Device> {
       request.properties.set("threads", std::to_string(hardware.compute_units));
     }
     request.properties.set("kernels", target.cpu ? "cpu" : "gpu");
-    return std::make_unique<Device>(std::move(hardware), target);
+    return std::make_unique<Device>(hardware, context_of(hardware), target);
   }
 
  private:
@@ -112,9 +114,18 @@ class Backend final : public plugin::Backend<Device> {
     return parts_[key] = part_of(hardware_[index], threads);
   }
 
+  std::shared_ptr<Context> context_of(const Hardware& hardware) {
+    const std::scoped_lock lock(mutex_);
+    std::weak_ptr<Context>& known = contexts_[hardware.id];
+    std::shared_ptr<Context> context = known.lock();
+    if (!context) known = context = std::make_shared<Context>(hardware);
+    return context;
+  }
+
   std::vector<Hardware> hardware_;
   std::mutex mutex_;
   std::map<std::pair<int, int>, Hardware> parts_;
+  std::map<cl_device_id, std::weak_ptr<Context>> contexts_;
 };
 
 }  // namespace

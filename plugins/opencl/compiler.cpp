@@ -13,22 +13,6 @@ std::string options_for(const Program& program, const Target& target) {
   return options;
 }
 
-Owned<cl_program, clReleaseProgram> build(const Queue& queue, const char* source,
-                                          const std::string& options) {
-  const plugin::Scope scope("opencl build", BP_PHASE_PREPARE);
-  cl_device_id device = queue.hardware().id;
-  Owned<cl_program, clReleaseProgram> program(
-      create("clCreateProgramWithSource", clCreateProgramWithSource, queue.context(), 1, &source, nullptr));
-  const cl_int status = clBuildProgram(program.get(), 1, &device, options.c_str(), nullptr, nullptr);
-  if (status == CL_BUILD_PROGRAM_FAILURE) {
-    throw plugin::Error(BP_FAILED, "the driver cannot compile a kernel with " + options + ":\n" +
-                                       query<std::string>(clGetProgramBuildInfo, program.get(), device,
-                                                          CL_PROGRAM_BUILD_LOG));
-  }
-  check(status, "clBuildProgram");
-  return program;
-}
-
 }  // namespace
 
 void Target::require(bp_type type) const {
@@ -36,12 +20,10 @@ void Target::require(bp_type type) const {
 }
 
 Entry& Compiler::find(const Program& program, const char* name) {
-  const std::string options = options_for(program, target_);
-  Built& built = built_[{program.source, options}];
-  if (!built.program) built.program = build(*queue_, program.source, options);
-  Entry& entry = built.entries[name];
+  cl_program built = queue_->context().program(program.source, options_for(program, target_));
+  Entry& entry = entries_[{built, name}];
   if (entry.name == nullptr) {
-    entry.kernel.reset(create("clCreateKernel", clCreateKernel, built.program.get(), name));
+    entry.kernel.reset(create("clCreateKernel", clCreateKernel, built, name));
     entry.widest = widest_range(entry.kernel.get());
     entry.name = name;
   }

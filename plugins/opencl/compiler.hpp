@@ -1,4 +1,4 @@
-// Compiling kernels, once for each device, and launching them. common.cl is the kernels' side of this.
+// Loading kernels, once for each device, and launching them. common.cl is the kernels' side of this.
 #pragma once
 
 #include <backplane/plugin.h>
@@ -77,7 +77,7 @@ class Kernel {
   cl_long most_groups_ = std::numeric_limits<cl_long>::max();
 };
 
-/// Keeps what it compiled until the device closes. Plans share kernels, since each launch sets all arguments.
+/// Keeps its kernels until the device closes. Plans share kernels, since each launch sets all arguments.
 class Compiler {
  public:
   Compiler(Queue& queue, Target target) : queue_(&queue), target_(target) {}
@@ -100,17 +100,12 @@ class Compiler {
   }
 
  private:
-  struct Built {
-    Owned<cl_program, clReleaseProgram> program;
-    std::map<std::string, Entry> entries;
-  };
-
   Entry& find(const Program& program, const char* name);
   [[nodiscard]] Range widest_range(cl_kernel kernel) const;
 
   Queue* queue_;
   Target target_;
-  std::map<std::pair<const char*, std::string>, Built> built_;  ///< by source and options
+  std::map<std::pair<cl_program, std::string>, Entry> entries_;  ///< by program and name
 };
 
 }  // namespace backplane::opencl

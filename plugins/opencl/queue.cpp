@@ -1,6 +1,5 @@
 #include "queue.hpp"
 
-#include <array>
 #include <utility>
 
 namespace backplane::opencl {
@@ -16,20 +15,11 @@ std::string mebibytes(cl_ulong bytes) {
   return std::to_string(bytes / mebibyte + (bytes % mebibyte == 0 ? 0 : 1)) + " MiB";
 }
 
-// Some drivers explain a failure only here.
-void CL_CALLBACK pass_on(const char* message, const void* /*details*/, std::size_t /*size*/,
-                         void* /*context*/) {
-  plugin::host().log(BP_LOG_WARNING, message);
-}
-
 }  // namespace
 
-Queue::Queue(Hardware hardware) : hardware_(std::move(hardware)) {
-  const std::array<cl_context_properties, 3> platform{
-      CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(hardware_.platform), 0};
-  context_.reset(
-      create("clCreateContext", clCreateContext, platform.data(), 1, &hardware_.id, pass_on, nullptr));
-  commands_.reset(create("clCreateCommandQueue", clCreateCommandQueue, context(), hardware_.id,
+Queue::Queue(Hardware hardware, std::shared_ptr<Context> context)
+    : hardware_(std::move(hardware)), context_(std::move(context)) {
+  commands_.reset(create("clCreateCommandQueue", clCreateCommandQueue, context_->get(), hardware_.id,
                          CL_QUEUE_PROFILING_ENABLE));
 }
 
@@ -72,7 +62,7 @@ bp_buffer Queue::allocate(std::size_t bytes) {
 
 cl_int Queue::try_to_allocate(std::size_t bytes, cl_mem& memory) const {
   cl_int status = CL_SUCCESS;
-  memory = clCreateBuffer(context(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
+  memory = clCreateBuffer(context_->get(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
   if (status != CL_SUCCESS) return status;
   // A new buffer is only a promise. This makes it real, so that the cost or the failure comes now.
   status = clEnqueueMigrateMemObjects(commands(), 1, &memory, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0,

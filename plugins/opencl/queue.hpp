@@ -1,12 +1,14 @@
-// A device's context, its memory, and its one in-order queue.
+// A device's memory, and its one in-order queue.
 #pragma once
 
 #include <backplane/plugin/backend.hpp>
 #include <cstddef>
 #include <deque>
+#include <memory>
 #include <optional>
 
 #include "api.hpp"
+#include "context.hpp"
 #include "hardware.hpp"
 #include "tracer.hpp"
 
@@ -24,7 +26,7 @@ struct Range {
 /// All of a device but its plans.
 class Queue : public plugin::QueuedDevice {
  public:
-  explicit Queue(Hardware hardware);
+  Queue(Hardware hardware, std::shared_ptr<Context> context);
   ~Queue() override;
 
   bp_buffer allocate(std::size_t bytes) final;
@@ -44,7 +46,7 @@ class Queue : public plugin::QueuedDevice {
   void flush() const;
 
   [[nodiscard]] const Hardware& hardware() const { return hardware_; }
-  [[nodiscard]] cl_context context() const { return context_.get(); }
+  [[nodiscard]] Context& context() const { return *context_; }
   [[nodiscard]] cl_command_queue commands() const { return commands_.get(); }
   /// Present while the host traces kernels.
   std::optional<Tracer>& tracer() { return tracer_; }
@@ -63,7 +65,7 @@ class Queue : public plugin::QueuedDevice {
   cl_int try_to_allocate(std::size_t bytes, cl_mem& memory) const;
 
   Hardware hardware_;
-  Owned<cl_context, clReleaseContext> context_;
+  std::shared_ptr<Context> context_;
   Owned<cl_command_queue, clReleaseCommandQueue> commands_;
   std::optional<Tracer> tracer_;
   std::size_t allocated_bytes_ = 0;

@@ -41,7 +41,7 @@ class Endurance : public BackendTest {
   static Device open_for(int turn) { return turn % 2 == 0 ? open(2) : open_device("reference"); }
 
   void SetUp() override {
-    const std::set<std::string> quick_to_open{"cpu", "openmp", "queued", "reference"};
+    const std::set<std::string> quick_to_open{"cpu", "opencl", "openmp", "queued", "reference"};
     if (!full && !quick_to_open.contains(GetParam())) GTEST_SKIP() << "set BACKPLANE_FULL_ABUSE";
     BackendTest::SetUp();
   }

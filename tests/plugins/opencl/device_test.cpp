@@ -9,6 +9,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <thread>
 
 #include "cli/program.hpp"
 #include "support/backends.hpp"
@@ -173,6 +174,42 @@ TEST_F(Pocl, ComputesOnNoMoreThreadsThanItIsGivenAndSaysHowMany) {
   clGetDeviceInfo(of_queue<cl_device_id>(single, CL_QUEUE_DEVICE), CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units,
                   &units, nullptr);
   EXPECT_EQ(units, 1);
+}
+
+std::int64_t count_of(const std::string& name, const std::vector<ScopeTime>& scopes) {
+  std::int64_t count = 0;
+  for (const ScopeTime& scope : scopes)
+    count += scope.name == name ? scope.count : count_of(name, scope.children);
+  return count;
+}
+
+TEST_F(Pocl, DevicesThatAreOpenTogetherShareTheirProgramsAndOutliveEachOther) {
+  const auto builds = [](const Device& device) {
+    clear_scopes();
+    advance(heat_plan(device, {2, 2, 16}), 1);
+    return count_of("opencl build", current_profile().scopes) > 0;
+  };
+  std::optional first = open_device(id);
+  EXPECT_TRUE(builds(*first));
+  std::optional second = open_device(id);
+  first.reset();
+  EXPECT_FALSE(builds(*second));
+  second.reset();
+  EXPECT_TRUE(builds(open_device(id)));
+}
+
+TEST_F(Pocl, ThreadsWithADeviceEachBuildAndRunTheSameProgram) {
+  std::array<std::jthread, 4> threads;
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    threads.at(i) = std::jthread([&, value = static_cast<float>(i)] {
+      for (int turn = 0; turn < 10; ++turn) {
+        const Device device = open_device(id);
+        const Tensor result = Tensor::allocate(device, Type::f32, {2, 2});
+        copy(Tensor::from_host(device, std::array{value, 5.F, 6.F, 7.F}, {2, 2}).permute({1, 0}), result);
+        EXPECT_EQ(result.to_vector<float>(), (std::vector{value, 6.F, 5.F, 7.F}));
+      }
+    });
+  }
 }
 
 TEST_F(Pocl, LendsItsQueueAndBuffersAndReturnsBeforeQueuedWorkIsDone) {
