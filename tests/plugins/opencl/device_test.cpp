@@ -200,8 +200,8 @@ TEST_F(Pocl, DevicesThatAreOpenTogetherShareTheirProgramsAndOutliveEachOther) {
 
 TEST_F(Pocl, ThreadsWithADeviceEachBuildAndRunTheSameProgram) {
   std::array<std::jthread, 4> threads;
-  for (std::size_t i = 0; i < threads.size(); ++i) {
-    threads.at(i) = std::jthread([&, value = static_cast<float>(i)] {
+  for (float next = 0; std::jthread & thread : threads) {
+    thread = std::jthread([&, value = next++] {
       for (int turn = 0; turn < 10; ++turn) {
         const Device device = open_device(id);
         const Tensor result = Tensor::allocate(device, Type::f32, {2, 2});
