@@ -160,7 +160,7 @@ ExitStatus compare_inference(const InferArguments& infer, const CompareArguments
                      comparison.options("infer", run), run);
 }
 
-void add_model(const Command& command, InferArguments& infer) {
+void add_model(const Command& command, InferArguments& infer, Takes takes) {
   command.path("model", infer.model, "An ONNX file").require();
   command.repeated("--input", "[NAME=]FILE",
                    ".npy or .pb, by position unless named; repeatable (default: random)",
@@ -173,9 +173,10 @@ void add_model(const Command& command, InferArguments& infer) {
   });
   command.value("--batch", "N", "The first axis of the first input, even where the model fixes it",
                 [&](Text text) { infer.batch = parse_count("--batch", text, 1); });
-  command.list("--type", infer.types, "f32, f16, bf16 or f64, in place of the model's own");
-  command.list("--mode", infer.modes, "graph (default) or eager");
-  command.list("--algorithm", infer.algorithms, "auto (default), or one for the convolutions that offer it");
+  command.list("--type", infer.types, "f32, f16, bf16 or f64, in place of the model's own", takes);
+  command.list("--mode", infer.modes, "graph (default) or eager", takes);
+  command.list("--algorithm", infer.algorithms, "auto (default), or one for the convolutions that offer it",
+               takes);
   command.list("--fallback", infer.fallback, "Backends for the nodes that the chosen one declines");
 }
 
@@ -195,7 +196,7 @@ void add_infer(const Command& program, const Command& compare, RunArguments& run
   const auto infer = std::make_shared<InferArguments>();
   const Command single = program.subcommand("infer", "Run and time an ONNX model",
                                             [infer, &run] { return run_infer(*infer, run); });
-  add_model(single, *infer);
+  add_model(single, *infer, Takes::one);
   single.value("--output", "DIR", "Write each output as DIR/output_N.npy", [infer](Text text) {
     if (text.empty()) throw InvalidInput("--output: the folder's name is empty");
     infer->output = text;
@@ -207,7 +208,7 @@ void add_infer(const Command& program, const Command& compare, RunArguments& run
   const Command compared =
       compare.subcommand("infer", "An ONNX model, layer by layer; --mode eager,graph adds rows",
                          [infer, &run, &comparison] { return compare_inference(*infer, comparison, run); });
-  add_model(compared, *infer);
+  add_model(compared, *infer, Takes::several);
   add_comparison(compared, comparison, run);
 }
 

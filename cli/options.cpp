@@ -148,10 +148,11 @@ Option Command::path(const std::string& name, std::filesystem::path& file, const
   });
 }
 
-Option Command::list(const std::string& name, std::vector<std::string>& values,
-                     const std::string& help) const {
+Option Command::list(const std::string& name, std::vector<std::string>& values, const std::string& help,
+                     Takes takes) const {
+  const char* kind = takes == Takes::one ? "WORD" : "A,B";
   return Option(
-      app_->add_option(name, values, help)->delimiter(',')->allow_extra_args(false)->type_name("A,B"));
+      app_->add_option(name, values, help)->delimiter(',')->allow_extra_args(false)->type_name(kind));
 }
 
 Option Command::words(const std::string& name, const std::string& help, const Read& read) const {

@@ -15,6 +15,9 @@ namespace backplane::cli {
 
 enum class ExitStatus { success = 0, failure = 1, bad_input = 2, interrupted = 130 };
 
+/// How many words of a list the help and completion offer. The command itself refuses more.
+enum class Takes { one, several };
+
 class Option {
  public:
   explicit Option(CLI::Option* option) : option_(option) {}
@@ -47,7 +50,8 @@ class Command {
   Option repeated(const std::string& name, const char* kind, const std::string& help, const Read& read) const;
   Option path(const std::string& name, std::filesystem::path& file, const std::string& help) const;
   /// Separated by commas.
-  Option list(const std::string& name, std::vector<std::string>& values, const std::string& help) const;
+  Option list(const std::string& name, std::vector<std::string>& values, const std::string& help,
+              Takes takes = Takes::several) const;
   /// Any number of positional words.
   Option words(const std::string& name, const std::string& help, const Read& read) const;
   Option flag(const std::string& name, const std::string& help, const std::function<void()>& set) const;

@@ -171,7 +171,7 @@ ExitStatus compare_training(const TrainArguments& train, const CompareArguments&
                      comparison.options("train", run), run);
 }
 
-void add_job(const Command& command, TrainArguments& train) {
+void add_job(const Command& command, TrainArguments& train, Takes takes) {
   const auto add = [&](const std::string& name, const char* kind, const char* help) {
     command.value("--" + name, kind, help, [&train, name](Text text) {
       if (text.empty()) throw InvalidInput(fmt::format("--{}: a value is missing", name));
@@ -185,9 +185,10 @@ void add_job(const Command& command, TrainArguments& train) {
   add("batch", "N", "Images in a step (default 128)");
   add("learning-rate", "R", "Default: 0.001 for adam, 0.01 for sgd");
   add("momentum", "M", "Default 0.9");
-  command.list("--optimizer", train.optimizers, "adam (default) or sgd");
-  command.list("--mode", train.modes, "graph (default) or eager");
-  command.list("--algorithm", train.algorithms, "auto (default), or one for the convolutions that offer it");
+  command.list("--optimizer", train.optimizers, "adam (default) or sgd", takes);
+  command.list("--mode", train.modes, "graph (default) or eager", takes);
+  command.list("--algorithm", train.algorithms, "auto (default), or one for the convolutions that offer it",
+               takes);
   command.list("--fallback", train.fallback, "Backends for the nodes that the chosen one declines");
 }
 
@@ -204,7 +205,7 @@ void add_train(const Command& program, const Command& compare, RunArguments& run
   const auto train = std::make_shared<TrainArguments>();
   const Command single = program.subcommand("train", "Train a classifier of images",
                                             [train, &run] { return run_train(*train, run); });
-  add_job(single, *train);
+  add_job(single, *train, Takes::one);
   single.repeated("--switch", "STEPS:BACKEND", "Go on with another backend after that many steps; repeatable",
                   [train](Text text) {
                     if (const auto change = parse_switch(text); !train->switches.insert(change).second)
@@ -217,7 +218,7 @@ void add_train(const Command& program, const Command& compare, RunArguments& run
   const Command compared =
       compare.subcommand("train", "Training steps; --mode eager,graph adds rows",
                          [train, &run, &comparison] { return compare_training(*train, comparison, run); });
-  add_job(compared, *train);
+  add_job(compared, *train, Takes::several);
   add_comparison(compared, comparison, run);
 }
 

@@ -51,7 +51,7 @@ Words values_of(const OptionSyntax& option) {
     return names;
   }
   if (contains(option.kind, "|")) return split(option.kind, '|');
-  return option.kind == "A,B" ? listed_in(option.help) : Words();
+  return option.kind == "A,B" || option.kind == "WORD" ? listed_in(option.help) : Words();
 }
 
 const char* paths_of(const OptionSyntax& option) {

@@ -55,6 +55,18 @@ class Help(unittest.TestCase):
                     parsed = run(*(word for word in words if word != "--help"), "--surplus")
                     self.assertRegex(parsed.stderr, r"argument was not expected: --surplus; see --help")
 
+    def test_lists_are_shown_only_where_they_are_taken(self):
+        for command, variants in {
+            "infer": {"--type", "--mode", "--algorithm"},
+            "train": {"--optimizer", "--mode", "--algorithm"},
+        }.items():
+            alone, compared = (
+                set(re.findall(r"^  (--[a-z-]+) A,B", run(*words, "--help").stdout, re.MULTILINE))
+                for words in ([command], ["compare", command])
+            )
+            self.assertEqual(alone, {"--fallback", "--metrics"})
+            self.assertEqual(compared, alone | variants)
+
     def test_version_is_one_line(self):
         self.assertRegex(run("--version").stdout, r"\Abackplane \d+\.\d+\.\d+\n\Z")
 
@@ -88,6 +100,8 @@ class Suggestions(unittest.TestCase):
             "conv --algorithm ": ["auto"],
             "conv --cache ": ["warm", "cold"],
             "infer --type ": ["f32", "f16", "bf16", "f64"],
+            "infer --mode eager,": [],
+            "compare infer --mode eager,": ["eager,graph"],
             "infer --fallback ref": ["reference"],
             "train --optimizer ": ["adam", "sgd"],
             "check ref": ["reference"],
