@@ -43,7 +43,9 @@ if(SKBUILD)
   return()
 endif()
 
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/backplane backplane/*)
+# A folder's time changes with its list of files. The glob's own CONFIGURE_DEPENDS would give `ninja -n` work every time.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/backplane)
+file(GLOB modules RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/backplane backplane/*)
 list(REMOVE_ITEM modules __pycache__)
 file(MAKE_DIRECTORY ${package})
 foreach(module IN LISTS modules)

@@ -10,7 +10,8 @@ if(TARGET backplane-emulated)
   string(APPEND test_plugins :$<TARGET_FILE_DIR:backplane-emulated>)
 endif()
 
-file(GLOB files CONFIGURE_DEPENDS *_test.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR})
+file(GLOB files *_test.py)
 foreach(file IN LISTS files)
   cmake_path(GET file STEM name)
   # Whichever Python the module was built for. Exit status 5 is pytest's for a file that is skipped whole.
