@@ -1,6 +1,7 @@
 #include "driver.hpp"
 
 #include <backplane/plugin/host.hpp>
+#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -96,7 +97,8 @@ std::optional<Trouble> missing_code(int card) {
   // Entries are CMake's: "90" is machine code and PTX, "90-real" the one, and "90-virtual" the other.
   std::istringstream entries(BACKPLANE_CUDA_ARCHITECTURES);
   for (std::string entry; entries >> entry;) {
-    const int built = std::atoi(entry.c_str());
+    int built = 0;
+    std::from_chars(entry.data(), entry.data() + entry.size(), built);
     if (built == 0) return std::nullopt;  // the build left the choice to nvcc
     if (built > card) continue;
     if (built / 10 == card / 10 && !entry.ends_with("-virtual")) return std::nullopt;

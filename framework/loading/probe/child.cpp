@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <backplane/error.hpp>
 #include <cerrno>
+#include <charconv>
 #include <csignal>
 #include <cstdio>
 
@@ -150,7 +151,12 @@ std::vector<RankedDevice> rank_devices(Plugin& plugin, const std::set<std::strin
 
 int backplane_probe(int count, char** words, backplane_probe_listener* listener) {
   using namespace backplane::detail;
-  if (count < 4) return 2;
+  const auto parse = [](std::string_view word, auto& number) {
+    return std::from_chars(word.begin(), word.end(), number).ec == std::errc();
+  };
+  int depth = 0;
+  unsigned seconds = 0;
+  if (count < 4 || !parse(words[0], depth) || !parse(words[1], seconds)) return 2;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
@@ -164,8 +170,8 @@ int backplane_probe(int count, char** words, backplane_probe_listener* listener)
   Trial({.backend = words[2],
          .file = words[3],
          .operations = {words + 4, words + count},
-         .depth = static_cast<ProbeRequest::Depth>(std::atoi(words[0]))},
-        static_cast<unsigned>(std::atoi(words[1])))
+         .depth = static_cast<ProbeRequest::Depth>(depth)},
+        seconds)
       .run();
   return 0;
 }
