@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TIDY = ["clang-tidy-19", "--quiet"]
+TIDY = ["clang-tidy-22", "--quiet"]
 
 
 @dataclass(frozen=True)
