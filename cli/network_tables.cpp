@@ -56,15 +56,18 @@ std::string departures(std::span<const Result> rows) {
   std::string text;
   bool checked = false;
   for (const Result& row : rows) {
+    if (!row.measurement) continue;
+    const double tolerance = row.measurement->tolerance;
     for (const OperationTime& operation : operations_of(row)) {
-      if (!operation.error || !row.measurement) continue;
+      const std::optional<double> error = operation.error;
+      if (!error) continue;
       checked = true;
-      if (*operation.error <= row.measurement->tolerance) continue;
+      if (*error <= tolerance) continue;
       text += fmt::format("{} {} at {}, by {:.2g} of that layer's largest value.\n", printable(label(row)),
                           row.status == Status::wrong
                               ? "first departs from the reference"
                               : "has the right outputs, though rounding first passes the tolerance",
-                          printable(operation.name), *operation.error);
+                          printable(operation.name), *error);
       break;
     }
   }

@@ -88,14 +88,16 @@ std::string phase_table(std::span<const Result> rows) {
   Table table(columns);
   for (const Result& row : rows) {
     if (!row.measurement) continue;
-    const Initialization& init = row.measurement->init;
+    const Measurement& measured = *row.measurement;
+    const Initialization& init = measured.init;
+    const std::string first_ever_cell =
+        row.first_ever_init ? scale(row.first_ever_init->total()) : not_measured;
     std::vector<std::string> cells{label(row)};
     for (const InitializationPhase& phase : initialization_phases) cells.push_back(scale(init.*phase.time));
-    if (row.measurement->iteration.samples.empty()) cells.back() = not_measured;  // the first run
+    if (measured.iteration.samples.empty()) cells.back() = not_measured;  // the first run
     cells.push_back(scale(init.total()));
-    if (intervals) cells.push_back(scale(row.measurement->init_interval));
-    if (first_ever)
-      cells.emplace_back(row.first_ever_init ? scale(row.first_ever_init->total()) : not_measured);
+    if (intervals) cells.push_back(scale(measured.init_interval));
+    if (first_ever) cells.push_back(first_ever_cell);
     table.add(std::move(cells));
   }
   return table.text();

@@ -57,7 +57,7 @@ Dims read_shape(Reader& file) {
   if (rank > max_rank) file.refuse(fmt::format("it has {} axes, and the limit is {}", rank, max_rank));
   Dims shape;
   double bytes = 1;
-  for (int axis = 0; axis < rank; ++axis) {
+  for (std::uint8_t axis = 0; axis < rank; ++axis) {
     std::int64_t extent = 0;
     for (const std::uint8_t byte : file.read_word()) extent = 256 * extent + byte;
     shape.push_back(extent);

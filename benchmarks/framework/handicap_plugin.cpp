@@ -24,6 +24,7 @@ bp_status execute(bp_device device, bp_plan plan, const bp_execution* execution,
 
 extern "C" const bp_plugin* backplane_plugin(const bp_host* host) {
   const char* path = std::getenv("BACKPLANE_HANDICAP_PLUGIN");
+  // NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the user names the plugin to wrap
   void* library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : nullptr;
   if (!library) return nullptr;
   original = reinterpret_cast<decltype(&backplane_plugin)>(dlsym(library, "backplane_plugin"))(host);

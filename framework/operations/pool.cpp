@@ -1,4 +1,5 @@
 #include <backplane/layers.hpp>
+#include <utility>
 
 #include "operations/validation.hpp"
 
@@ -28,7 +29,7 @@ struct Geometry {
   Geometry(const Dims& x, const PoolOptions& options) {
     const std::size_t axes = spatial_axes(x);
     const auto per_axis = [axes](const char* name, const Dims& given, std::int64_t least) {
-      if (!given.empty() && static_cast<std::size_t>(given.size()) != axes)
+      if (!given.empty() && std::cmp_not_equal(given.size(), axes))
         refuse(fmt::format("{} is {}, but there are {} spatial axes", name, to_string(given), axes));
       return checked(name, given.empty() ? Integers(axes, least) : Integers(given.begin(), given.end()),
                      least);

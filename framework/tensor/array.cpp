@@ -8,6 +8,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <utility>
 
 #include "tensor/buffer.hpp"
 
@@ -24,7 +25,7 @@ void fill(const HostView& view, double value) { copy(detail::repeated(value, vie
 
 ConstHostView dense_view(const void* data, std::size_t count, Type type, const Dims& shape) {
   const Layout layout = Layout::dense(type, shape);
-  if (static_cast<std::size_t>(layout.count()) != count) {
+  if (std::cmp_not_equal(layout.count(), count)) {
     throw InvalidInput(fmt::format("the shape {} has {} elements, but {} were given", to_string(shape),
                                    layout.count(), count));
   }

@@ -117,7 +117,7 @@ void Trainer::move_to(const Device& device) {
   const PhaseScope scope(Phase::prepare);  // for folding and planning
   if (runner_) {
     collect_loss();
-    runner_->move_to(device);
+    started().move_to(device);
   } else {
     runner_.emplace(step_graph_, device,
                     runner_options(options_.mode, options_.fallback, options_.algorithm, device));

@@ -1,3 +1,4 @@
+#include <array>
 #include <backplane/machine.hpp>
 #include <backplane/peak.hpp>
 #include <cmath>
@@ -57,11 +58,11 @@ TEST(Peak, RefusesAPlanThatDoesNotCountItsOperations) {
 TEST(Machine, HasTheLastLevelCachesThatLscpuAddsUp) {
   std::FILE* lscpu = popen("lscpu --bytes --caches=LEVEL,ALL-SIZE 2>/dev/null | sort -n | tail -n 1", "r");
   ASSERT_NE(lscpu, nullptr);
-  long long bytes = 0;
-  const bool listed = std::fscanf(lscpu, "%*d %lld", &bytes) == 1;
+  std::array<char, 32> bytes{};
+  const bool listed = std::fscanf(lscpu, "%*d %31[0-9]", bytes.data()) == 1;
   pclose(lscpu);
   if (!listed) GTEST_SKIP() << "lscpu lists no cache";
-  EXPECT_EQ(host_cache_bytes(), bytes);
+  EXPECT_EQ(host_cache_bytes(), std::stoll(bytes.data()));
 }
 
 }  // namespace

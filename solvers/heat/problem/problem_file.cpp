@@ -26,7 +26,7 @@ std::array<T, 3> triple(const TomlValue& list, T (TomlValue::*read)() const) {
 Cell cell(const TomlValue& list) { return triple(list, &TomlValue::integer); }
 
 fs::path file_name(const TomlValue& value) {
-  const std::string name = value.text();
+  std::string name = value.text();
   if (name.empty() || name.find('\0') != std::string::npos) value.refuse_kind("the name of a file");
   return name;
 }

@@ -41,7 +41,7 @@ struct HeatCase {
     const auto material = materials ? std::optional(field) : std::nullopt;
     const Plan plan = heat_operation({field, field, material, material, material}, options).prepare(device);
     std::vector<Tensor> tensors;
-    for (std::uint64_t seed = 0; seed < (materials ? 5 : 2); ++seed) {
+    for (std::uint64_t seed = 0; seed < (materials ? 5U : 2U); ++seed) {
       tensors.push_back(Tensor::allocate(device, plan.layout("u")));
       tensors.back().upload(Array::random(type, shape, seed, 0.8, 1).view());
     }

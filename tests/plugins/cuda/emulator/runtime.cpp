@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "card.hpp"
 #include "stream.hpp"
@@ -77,8 +78,7 @@ cudaError_t launch(const cudaLaunchConfig_t& configuration, const void* kernel,
   const auto loaded = shared_limit_of_loaded.find(kernel);
   if (loaded == shared_limit_of_loaded.end() || shared_bytes > loaded->second) return cudaErrorInvalidValue;
   const int slots = blocks_per_multiprocessor(record.threads, shared_bytes) * card().multiprocessors;
-  if (record.cooperative && record.blocks > static_cast<std::size_t>(slots))
-    return cudaErrorCooperativeLaunchTooLarge;
+  if (record.cooperative && std::cmp_greater(record.blocks, slots)) return cudaErrorCooperativeLaunchTooLarge;
 
   enqueue(stream, [record, thread, grid_size = grid, block_size = block] {
     card().launches.push_back(record);
